@@ -1,4 +1,4 @@
-// Checks the live runs of a store against the code of a deploy, a batch at a time. It only reads.
+// Checks the live runs of a store against the code of a deploy, a batch at a time. The check writes nothing.
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
@@ -32,7 +32,7 @@ import { loadRun } from "./worker/loadRun.ts"
 import { Spinning } from "./worker/Spinning.ts"
 import { quarantineAt } from "./worker/Trials.ts"
 
-/** So many runs are listed by one read, and so many of those are held with their histories. */
+/** How many runs one read lists, and how many of them are in memory with their histories at a time. */
 const [listedAtOnce, loadedAtOnce] = [4000, 200]
 
 /** What the checks of all runs share. */
@@ -84,7 +84,10 @@ const historyWithOpenSteps = Effect.fnUntraced(function* (snapshot: RunSnapshot)
   )
 })
 
-/** It gives nothing for a run of another task list that has no work on this one. It dies if what is stored cannot be read. */
+/**
+ * Checks one run. Returns `undefined` for a run of another task list that has no work on this task list. It dies if the
+ * stored data cannot be read.
+ */
 const checkRun = Effect.fnUntraced(function* (
   checker: Checker,
   row: RunRow,
@@ -94,7 +97,7 @@ const checkRun = Effect.fnUntraced(function* (
   const missing = isOwn ? missingHandler(checker.registry, handlerOf(row)) : undefined
   if (missing !== undefined) return { id, problem: missing }
   const inbox = snapshot.hasMessages ? yield* messagesOf(key) : []
-  // Such a body could end this process too.
+  // A body that kills its workers could end this process too, so it is not run.
   if (isOwn && snapshot.takeovers >= quarantineAt) return { id, problem: bodyKills(snapshot.takeovers) }
   const rehearsal = isOwn
     ? yield* rehearseOwn(checker, row, snapshot, inbox)
@@ -113,7 +116,7 @@ const checkRun = Effect.fnUntraced(function* (
   }
 })
 
-/** A worker parks a run whose stored form it cannot read. */
+/** Reports a run that cannot be read as a problem, because a worker would park it. */
 const checkOrExplain = (checker: Checker, row: RunRow, snapshot: RunSnapshot): Checking<CheckedRun | undefined> =>
   Effect.catchDefect(checkRun(checker, row, snapshot), (defect) =>
     Effect.succeed(
@@ -121,7 +124,7 @@ const checkOrExplain = (checker: Checker, row: RunRow, snapshot: RunSnapshot): C
     )
   )
 
-/** A run that has a problem and has moved on is checked again, up to so many times. */
+/** How often a run is checked again if it shows a problem but has moved on during the check. */
 const mostRechecks = 5
 
 const checkBatch = Effect.fnUntraced(function* (
@@ -136,7 +139,7 @@ const checkBatch = Effect.fnUntraced(function* (
     const run = yield* checkOrExplain(checker, byKey.get(snapshot.key)!, snapshot)
     if (run !== undefined) checked.set(snapshot, run)
   }
-  // Workers go on meanwhile, so a history that was read in pages, or an inbox, may not have fitted its snapshot.
+  // Workers go on during the check, so a history that was read in pages, or an inbox, may not match its snapshot.
   const doubtful = rechecks < mostRechecks ? snapshots.filter((snapshot) => checked.get(snapshot)?.problem) : []
   if (doubtful.length === 0) return [...checked.values()]
   const now = yield* briefly((store) => store.progressions(doubtful.map(({ key }) => key)))
@@ -166,7 +169,7 @@ export const check = (deploy: Deploy): Stream.Stream<CheckedRun, StoreError, Ser
       yield* syncClock
       const options = yield* rehearsalOptions(encrypts(yield* Effect.context<never>()))
       const checker = { ...deploy, options, spinning: new Spinning(toWorkerSettings({}).lease) }
-      // The event loop gets a turn after each batch, because this process may have a worker too.
+      // Yield after each batch, because this process may have a worker too.
       return Stream.flattenIterable(
         Stream.mapEffect(Stream.rechunk(liveRuns, 1), (rows) => Effect.tap(checkBatch(checker, rows), Effect.yieldNow))
       )

@@ -8,10 +8,10 @@ import type { Services } from "./client/services.ts"
 import { StoreTime } from "./client/StoreTime.ts"
 import { Store } from "./store/Store.ts"
 
-/** A worker's clock may be this far from the store's before `health` says so. */
+/** `health` reports a worker whose clock differs from the store's by more than this many milliseconds. */
 const toleratedSkew = 1000
 
-/** The engine makes up for a skew, so that leaves a worker healthy. Its handlers and its logs still see the wrong time. */
+/** The engine corrects for a skew, so the worker stays healthy. Its handlers and its logs still see the wrong time. */
 const skewsOf = (workers: ReadonlyArray<LocalWorker>, skew: number): Array<string> =>
   Math.abs(skew) <= toleratedSkew
     ? []
@@ -21,7 +21,7 @@ const skewsOf = (workers: ReadonlyArray<LocalWorker>, skew: number): Array<strin
           `${skew > 0 ? "ahead of" : "behind"} the store. Set both clocks by NTP.`
       )
 
-/** A process with workers is healthy while they poll the store. One without any makes a read of its own. */
+/** A process with workers is healthy while they poll the store. A process without workers makes a read of its own. */
 export const health: Effect.Effect<Health, never, Services> = Effect.gen(function* () {
   const [store, recovery, workers] = [yield* Store, yield* Recovery, [...(yield* LocalWorkers).values()]]
   const problems = workers.flatMap((worker) => {
@@ -30,7 +30,7 @@ export const health: Effect.Effect<Health, never, Services> = Effect.gen(functio
   })
   if (workers.length > 0 && recovery.failure !== undefined) problems.push(recovery.failure.message)
   if (workers.length === 0) {
-    // A query can take long to give up, and a probe must not wait for that.
+    // A query can be slow to stop, and a probe must not wait for that.
     const probe = yield* Effect.forkDetach(
       Effect.match(store.runById("-"), { onSuccess: () => [], onFailure: (error) => [error.message] })
     )

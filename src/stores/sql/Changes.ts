@@ -28,7 +28,7 @@ import type { Numbered } from "./tables.ts"
 
 const taskKey = (run: string, id: number): string => `${run}/${id}`
 
-/** What names one entry among those of all runs. */
+/** Identifies an entry across all runs. */
 export type RunEntryKey = EntryKey & { readonly run: string }
 
 const entryKey = (run: string, { kind, name }: EntryKey): string => `${run} ${kind} ${name}`
@@ -61,7 +61,7 @@ export class Changes implements Tables {
   readonly savedTasks = new Set<TaskState>()
   readonly endedTrials: Array<TaskState> = []
   readonly removedTasks: Array<Pick<TaskRow, "run" | "id">> = []
-  /** The queues that have been given work, by id, and the names of the limits whose tasks have changed. */
+  /** The queues that have been given work, by id. */
   readonly queues = new Map<string, Queue>()
   readonly limitedQueues = new Map<string, LimitedQueue & { readonly fairness: number }>()
   readonly limits = new Set<string>()
@@ -75,7 +75,7 @@ export class Changes implements Tables {
   readonly #byId = new Map<string, RunState>()
   readonly #tasks = new Map<string, TaskState>()
 
-  /** The entries that the batch has asked about, and that are stored. */
+  /** The entries that the batch has asked about and that exist in the store. */
   readonly #storedEntries: ReadonlySet<string>
 
   constructor(
@@ -97,7 +97,7 @@ export class Changes implements Tables {
     for (const task of tasks) this.#tasks.set(taskKey(task.run, task.id), task)
   }
 
-  /** Whether all that has changed in a run is the length of its history. Storing just that touches no index. */
+  /** Whether only the length of a run's history has changed. Storing that one column touches no index. */
   hasOnlyGrown(run: RunState): boolean {
     const before = this.#before.get(run)!
     let field: keyof RunState

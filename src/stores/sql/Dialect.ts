@@ -12,7 +12,7 @@ import type { Columns } from "./columns.ts"
 import type { Bound, Query } from "./prepared.ts"
 import type * as Tables from "./tables.ts"
 
-/** Statements by name. One that is `false` is not needed, and gives no rows. */
+/** Statements by name. A statement that is `false` is skipped, and returns no rows. */
 export type Statements = Readonly<Record<string, Query | false>>
 
 type RowsOf<Q> =
@@ -23,7 +23,7 @@ export type Results<S extends Statements> = {
   readonly [Name in keyof S]: RowsOf<Exclude<S[Name], false>>
 }
 
-/** The second half of a transaction: its writes, what it reads last, and its answer. */
+/** The second half of a transaction: its writes, its final reads, and its answer. */
 export interface Decision<Last extends Statements, A> {
   readonly writes: ReadonlyArray<Query>
   readonly last?: Last
@@ -31,35 +31,35 @@ export interface Decision<Last extends Statements, A> {
   readonly answer: (rows: Results<Last>) => A
 }
 
-/** Writes, with the SELECTs that find what would make them wrong. */
+/** Writes, with the SELECTs that return a row if the writes' assumptions are wrong. */
 export interface Checked {
   readonly checks: ReadonlyArray<Query>
   readonly writes: ReadonlyArray<Query>
-  /** How many of the engine's writes they stand for. */
+  /** How many of the engine's writes these statements stand for. */
   readonly size: number
 }
 
 /** How one statement is run. */
 export interface WriteOptions {
   readonly mayBeLost?: boolean
-  /** About how many rows it changes. */
+  /** About how many rows the statement changes. */
   readonly size?: number
 }
 
-/** How any number of rows go into a statement whose text stays the same. */
+/** Passes any number of rows to a statement without changing the statement's text. */
 export interface RowSet<Row> {
-  /** Each gives one parameter. */
+  /** Each encoder makes one parameter from the rows. */
   readonly encoders: ReadonlyArray<(rows: ReadonlyArray<Row>) => unknown>
   /** The rows as a SELECT, given those parameters. */
   readonly select: (parameters: ReadonlyArray<unknown>) => Fragment
 }
 
-/** The names of the tables, with those that only earlier formats have. */
+/** The names of the tables, including the tables that only earlier formats have. */
 export type Table = keyof typeof Tables.all | "gates" | "turns"
 
 /** All that differs between two databases. */
 export interface Dialect {
-  /** The store, as a message names it. */
+  /** The store's name in messages. */
   readonly name: string
   readonly sql: SqlClient
   readonly commitsAtOnce: Store["commitsAtOnce"]
@@ -70,44 +70,55 @@ export interface Dialect {
   /** The type of text that sorts by its bytes. */
   readonly text: string
   readonly rowSet: <Row>(columns: Columns<Row>) => RowSet<Row>
-  /** A quicker way than a `rowSet` to send rows, if the database has one. It gives a SELECT that binds so many of them. */
+  /**
+   * A faster alternative to `rowSet`, if the database has one. It returns a SELECT with parameters for `count` rows.
+   */
   readonly values?: (columns: ReadonlyArray<string>, count: number) => Fragment
   /** The time on the clock that judges leases, in milliseconds. */
   readonly now: () => Fragment
   /** The time on the database's own clock, which no test moves. */
   readonly wallClock: Fragment
-  /** Whether times follow this process's clock and not `wallClock`, because that clock moves only when it is told to. */
+  /**
+   * Whether times come from this process's clock instead of `wallClock`. That is so for a test clock, which moves only
+   * on request.
+   */
   readonly followsLocalClock: boolean
-  /** The clock that judges leases, if it is this process's. */
+  /** The clock that judges leases, if that is this process's clock. */
   readonly clock: Clock.Clock | undefined
   /** The suffix of a SELECT that locks its rows. */
   readonly forUpdate: Fragment
-  /** The suffix of a SELECT that locks its rows, and skips those that are locked already. */
+  /** The suffix of a SELECT that locks its rows, and skips the rows that are already locked. */
   readonly skipLocked: Fragment
   readonly read: <S extends Statements>(statements: S) => Effect.Effect<Results<S>, StoreError>
-  /** Reads rows, and writes what `decide` makes of them, in one transaction. It may be tried several times. */
+  /**
+   * Reads rows, passes them to `decide`, and stores its writes, in one transaction. `decide` may be called several
+   * times.
+   */
   readonly transact: <First extends Statements, Last extends Statements, A>(
     first: First,
     decide: (rows: Results<First>) => Decision<Last, A>
   ) => Effect.Effect<A, StoreError>
   /**
-   * Runs one statement as a transaction. One that `mayBeLost` in a power cut need not wait for the disk. A database
-   * server has to be told that in the statement itself, by `unsynced`.
+   * Runs one statement as a transaction. A statement that `mayBeLost` in a power cut need not wait for the disk. On a
+   * database server the statement itself must say so, by including `unsynced`.
    */
   readonly write: <Row extends object>(
     statement: Query<Row>,
     options?: WriteOptions
   ) => Effect.Effect<ReadonlyArray<Row>, StoreError>
-  /** For a file: runs the writes in one transaction unless a check gives a row, and says whether it has. */
+  /** SQLite only: runs the writes in one transaction unless a check returns a row. Returns whether it ran them. */
   readonly writeUnlessFound?: (batch: Checked) => Effect.Effect<boolean, StoreError>
-  /** An expression that keeps the statement which works it out from waiting for the disk. */
+  /** An SQL expression that lets its statement commit without waiting for the disk. */
   readonly unsynced: Fragment
-  /** Whether a statement costs a round trip, and may write to several tables. */
+  /** Whether the database is a server: each statement costs a round trip, and may write to several tables. */
   readonly isServer: boolean
-  /** Whether this process encrypts what it writes. An encrypted store takes no value from one that does not. */
+  /** Whether this process encrypts what it writes. An encrypted store refuses values from a process that does not. */
   readonly encrypts?: boolean
   readonly eraseRemoved?: Store["eraseRemoved"]
-  /** Erases the earlier forms of replaced values by a rewrite, if there are at most so many bytes. If it has not, it says why. */
+  /**
+   * Rewrites the tables to erase the earlier forms of replaced values, unless they exceed `maxBytes`. If it does not
+   * erase them, it returns the reason.
+   */
   readonly eraseReplaced: (maxBytes: number) => Effect.Effect<string | undefined>
   /** Sends the notices of a commit to every `watch`. */
   readonly announce: Listener
@@ -115,8 +126,8 @@ export interface Dialect {
 }
 
 /**
- * Turns named statements into a list, with a function that gives their results the same names. That function reads from
- * the end of a batch's results, so other statements may come first.
+ * Converts named statements into a list, with a function that gives their results the same names. That function reads
+ * from the end of a batch's results, so other statements may come first.
  */
 export const byName = <S extends Statements>(
   statements: S | undefined

@@ -6,10 +6,10 @@ import type { Dialect, Table } from "./Dialect.ts"
 import { bound, type Bound } from "./prepared.ts"
 import { columnList, joinsOn, rowsAsSelect } from "./selects.ts"
 
-/** A statement for any number of rows. Its text is kept, so `make` must add no parameter of its own. */
+/** A statement for any number of rows. Its text is cached, so `make` must add no parameter of its own. */
 export interface Bulk<in Row> {
   readonly columns: Columns<Row>
-  /** Is given the rows as a SELECT. */
+  /** Builds the statement, given the rows as a SELECT. */
   readonly make: (dialect: Dialect, rows: Fragment) => Fragment
 }
 
@@ -24,7 +24,7 @@ export const insert = <Row>(name: Table, columns: Columns<Row>): Bulk<Row> => ({
   make: (dialect, rows) => dialect.sql`INSERT INTO ${dialect.table(name)} (${columnList(dialect, columns)}) ${rows}`
 })
 
-/** Inserts the rows whose keys are not there yet. It takes no lock on those that are. */
+/** Inserts the rows whose keys do not exist yet. It does not lock the existing rows. */
 export const insertMissing = <Row>(name: Table, columns: Columns<Row>): Bulk<Row> => ({
   columns,
   make: (dialect, rows) => dialect.sql`INSERT INTO ${dialect.table(name)} (${columnList(dialect, columns)})
@@ -50,7 +50,10 @@ export const remove = <Row>(name: Table, keys: Columns<Row>): Bulk<Row> => ({
       : dialect.sql`DELETE FROM ${dialect.table(name)} WHERE (${columnList(dialect, keys)}) IN (${rows})`
 })
 
-/** The most text in one statement. PostgreSQL takes a message of 1 GiB, and a character may take three bytes there. */
+/**
+ * The most characters in one statement. PostgreSQL takes a message of up to 1 GiB, and a character may take three
+ * bytes.
+ */
 export const maxCharacters = 8_000_000
 
 /** Splits rows so that no statement outgrows what a database can take. */
@@ -68,7 +71,7 @@ const bySize = <Row>(columns: Columns<Row>, rows: ReadonlyArray<Row>): Array<Arr
   return groups
 }
 
-/** The texts of a statement, by how many rows each binds. The one that takes a `RowSet` binds none. */
+/** Caches the texts of a statement by the number of rows that each binds. The text for a `RowSet` is under 0. */
 const textsOf = memoize((_: Dialect) => memoize((_: Bulk<never>) => new Map<number, string>()))
 
 const textOf = (dialect: Dialect, bulk: Bulk<never>, count: number): string => {
@@ -86,7 +89,7 @@ const maxChunk = 64
 
 const chunkSize = (left: number): number => (left < 8 ? left : Math.min(left - (left % 8), maxChunk))
 
-/** The statements for some rows, and none for no rows. */
+/** The statements for some rows. The list is empty if there are no rows. */
 export const withRows = <Row, Found = object>(
   dialect: Dialect,
   bulk: Bulk<Row>,

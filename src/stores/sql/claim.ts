@@ -1,4 +1,4 @@
-// A claim on a database: it surveys the queues, has `choose` choose, and takes what is chosen.
+// A claim on a database. It surveys the queues, calls `choose`, and takes the chosen rows.
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Struct from "effect/Struct"
@@ -17,10 +17,13 @@ import { type LimitedHead, nextOf, ofLimits, ofQueues, type Surveyed, toCandidat
 import * as Tables from "./tables.ts"
 import { firstDueAt, pairUp, toTaking, type TakenTask, type TakesRuns, takes } from "./take.ts"
 
-/** Milliseconds until the next claim if another transaction had locked what was due. No notice may follow that. */
+/**
+ * Milliseconds until the next claim, if another transaction had locked the due rows. That transaction may send no
+ * notice.
+ */
 const recheckAfter = 10
 
-/** What was chosen, with the tasks that have been taken for it. */
+/** The choice, with the tasks that have been taken for it. */
 interface Chosen {
   readonly choice: Choice
   readonly tasks: ReadonlyArray<TakenTask>
@@ -58,7 +61,7 @@ const statesOf = (heads: ReadonlyArray<LimitedHead>): Map<string, LimitState> =>
     )
   )
 
-/** Reads the queues of some limits, chooses and takes tasks, all while those limits are locked. */
+/** Reads the queues of some limits, and chooses and takes tasks, all while those limits are locked. */
 const takeTasksUnderLimits = (
   dialect: Dialect,
   request: Surveyed,
@@ -88,8 +91,8 @@ const takeTasksUnderLimits = (
 }
 
 /**
- * A job starts under its claim, so that waits for the disk. Nothing happens under the claim of any other run before its
- * owner's next write, which is refused if the claim is lost, and otherwise syncs it.
+ * Takes the chosen runs. A job starts under its claim, so that claim waits for the disk. Other claims need not wait:
+ * nothing happens before the owner's next write, which is refused if the claim was lost, and otherwise syncs it.
  */
 const takeRuns = <Row extends Pick<RunRecord, "key" | "queue" | "fairness">>(
   dialect: Dialect,
@@ -113,11 +116,11 @@ const byAge = (a: TakenTask, b: TakenTask): number =>
 /** What a process remembers from one claim to the next. */
 export interface ClaimMemory {
   readonly rotations: Rotations
-  /** Only a server has them. SQLite removes an index entry with its row. */
+  /** Only PostgreSQL needs floors. SQLite removes an index entry together with its row. */
   readonly floors: Floors | undefined
 }
 
-/** Claims the work that goes next. While nothing is due, that is one read. */
+/** Claims the work that goes next. While nothing is due, a claim is one read. */
 export const claim = Effect.fnUntraced(function* (
   dialect: Dialect,
   { floors, rotations }: ClaimMemory,
@@ -148,12 +151,13 @@ export const claim = Effect.fnUntraced(function* (
     rotations.advance(request, chosen)
     return chosen
   }
-  // Tasks go first: if a later write fails, a repeated claim finds them again, which it would not do with runs.
+  // Tasks are taken first. If a later write fails, a repeated claim finds its tasks again, but it would not find its
+  // runs.
   const { choice, nextUnderLimits, tasks } = yield* limits.length === 0
     ? takeTasks(dialect, request, chooseWith([], new Map()))
     : takeTasksUnderLimits(dialect, { ...surveyed, limits, floor: noFloor }, chooseWith)
   const dueRuns = yield* takeRuns(dialect, request, choice, takes(dialect).dueRun)
-  // New runs go last, so that no later failure leaves a job with an attempt on record that has not begun.
+  // New runs are taken last, so that no later failure leaves a job with a recorded attempt that never began.
   const runs = [...(yield* takeRuns(dialect, request, choice, takes(dialect).newRun)), ...dueRuns]
 
   const hasMissed = tasks.length + runs.length < choice.forSlots.length + choice.withoutSlots.length

@@ -25,7 +25,9 @@ import { byUnique, joinsOn, rowsAsSelect, texts } from "./selects.ts"
 import { toStatements } from "./statements.ts"
 import * as Tables from "./tables.ts"
 
-/** The rows that a batch may look at: runs by key and by id, single tasks, all the tasks of some runs, entries and receipts. */
+/**
+ * The rows that a batch may read: runs by key and by id, single tasks, all tasks of some runs, entries and receipts.
+ */
 interface NamedRows {
   readonly keys: Set<string>
   readonly ids: Set<string>
@@ -33,7 +35,7 @@ interface NamedRows {
   readonly allTasksOf: Set<string>
   readonly entries: Array<RunEntryKey>
   readonly receipts: Array<ReceiptKey>
-  /** The keys of the runs that end, and the endings that new runs answer. */
+  /** The keys of the runs that end. `answered` has the endings for which hooks start new runs. */
   readonly ending: Array<string>
   readonly answered: Array<EndingKey>
 }
@@ -125,11 +127,12 @@ const locksOf = memoize((dialect: Dialect) => {
     )
   return {
     byKey: runsBy("key", ({ keys }) => [...keys].sort(), forUpdate),
-    // Not locked: a write changes one of these only if it also names its key, and the unique index guards a new id.
+    // These runs are not locked. A write changes a run only if it also names its key, and the unique index guards a new
+    // id.
     byId: runsBy("id", ({ ids }) => [...ids]),
     some: ofTasks(Tables.taskKey, ({ tasks }) => tasks),
     all: ofTasks({ run: text((key: string) => key) }, ({ allTasksOf }) => [...allTasksOf]),
-    // Read after the runs are locked, so it finds an entry that the last holder of a lock has stored.
+    // Runs after the runs are locked, so that it finds an entry stored by the previous holder of a lock.
     entries: prepare<NamedRows, RunEntryKey>(
       dialect,
       sql`SELECT run, kind, name FROM (${rowsAsSelect(dialect, Tables.entryKey, ({ entries }: NamedRows) => entries)}) AS given
@@ -139,8 +142,8 @@ const locksOf = memoize((dialect: Dialect) => {
 })
 
 /**
- * Locks the rows that a batch names, lines first and then runs in order, applies its writes to them, and stores what changed.
- * If a write turns out to need another line, it stores nothing and begins again.
+ * The general path of a commit. It locks the rows that a batch names (lines first, then runs in key order), applies the
+ * writes, and stores the changes. If a write needs a line that is not locked, it stores nothing and begins again.
  */
 const lockAndApply = (
   dialect: Dialect,
@@ -207,7 +210,7 @@ export const commit = (
   dialect: Dialect,
   writes: ReadonlyArray<Write>
 ): Effect.Effect<ReadonlyArray<boolean>, StoreError> => {
-  // A very large write comes alone. Only the general path splits its rows over several statements.
+  // A very large write is alone in its batch. Only the general path can split its rows over several statements.
   const plain = writes.length === 1 && sizeOf(writes[0]!) > maxCharacters ? undefined : toPlain(writes)
   if (plain === undefined) return lockAndApply(dialect, writes)
   return Effect.flatMap((dialect.isServer ? storeOnServer : storeInFile)(dialect, plain), (stored) => {

@@ -1,5 +1,5 @@
-// A store remembers that it is encrypted. A process that does not encrypt reads that in each step in which it writes a
-// value or claims work, so one that was running before encryption was turned on is refused too.
+// A store records that it is encrypted. A process that does not encrypt checks that flag whenever it writes a value or
+// claims work. So even a process that was running before encryption was enabled is refused.
 import * as Effect from "effect/Effect"
 import { memoize } from "effect/Function"
 import type { Fragment } from "effect/sql/Statement"
@@ -30,18 +30,21 @@ export const setEncrypted = (dialect: Dialect, isOn: boolean): Effect.Effect<unk
   )
 }
 
-/** The condition that the store is encrypted, and that this process does not encrypt. */
+/** The SQL condition that the store is encrypted while this process does not encrypt. */
 export const lacksKey = (dialect: Dialect): Fragment =>
   dialect.encrypts ? dialect.sql`false` : dialect.sql`EXISTS (SELECT 1 ${flag(dialect)})`
 
-/** Whether an encrypted store takes a write only from a process that encrypts. An operator can stop and purge runs without. */
+/**
+ * Whether an encrypted store accepts this write only from a process that encrypts. Stopping and purging runs need no
+ * key.
+ */
 export const needsKey = (write: Write): boolean => {
   switch (write._tag) {
     case "Post":
       return write.kind !== "operator" || holdsSecrets(write.message)
     case "EndRun":
       return holdsSecrets(write.ending.outcome) || write.successor !== undefined
-    // A worker that cannot store its results must lose its lease, so that others take its work over.
+    // A worker that cannot store its results must lose its lease, so that other workers take over its work.
     case "SaveWorker":
       return write.lease !== 0
     case "CreateRun":

@@ -1,4 +1,4 @@
-// Reads a run's entries, and removes those that it has released.
+// Reads a run's entries, and removes the entries that runs have released.
 import * as Effect from "effect/Effect"
 import type { Statement } from "effect/sql/Statement"
 import type { EntryRow, Store } from "../../runtime/engine/store/Store.ts"

@@ -24,11 +24,11 @@ const stepOfWrite = {
   call: integer((write: AppendToFeed) => write.step)
 }
 
-/** How many batches the run has whose key is in a column, or null if it has none. */
+/** SQL for the number of feed batches of the run whose key is in the column `key`. It is null if there are none. */
 export const countBatches = ({ sql, table }: Dialect, key: string): Fragment =>
   sql`(SELECT number + 1 FROM ${table("feed_batches")} WHERE run = ${sql.literal(key)} ORDER BY number DESC LIMIT 1)`
 
-/** Reads the last batch of each write's run, and that of its step. The runs must be locked by then. */
+/** For each write, reads the last batch of its run and the last batch of its step. The runs must already be locked. */
 export const selectLastBatches = memoize((dialect: Dialect) => {
   const { isServer, sql, table } = dialect
   const given = rowsAsSelect(dialect, stepOfWrite, (writes: ReadonlyArray<AppendToFeed>) => writes)

@@ -1,4 +1,4 @@
-// The current format, and the list of all. Those that have been released are in releasedFormats.ts.
+// The current format, and the list of all formats. The released formats are in releasedFormats.ts.
 import type { Statement } from "effect/sql/Statement"
 import type { UnionToIntersection } from "effect/Types"
 import type { Column } from "./columns.ts"
@@ -15,7 +15,7 @@ const queued = {
   queue: "text NOT NULL DEFAULT ''"
 } as const
 
-/** Drops the triggers and the indexes that format 3 has no use for, or makes anew. */
+/** Drops the triggers and the indexes that format 3 does not use, or creates anew. */
 const dropOld = ({ isServer, relation, sql }: Dialect): Array<Statement<object>> => {
   const triggers = isServer
     ? ["turns", "digest_limit"].map((name) => sql`DROP FUNCTION IF EXISTS ${relation(name)} CASCADE`)
@@ -38,7 +38,7 @@ const createIndexes = (dialect: Dialect): Array<Statement<object>> => {
   return [
     sql`CREATE UNIQUE INDEX runs_by_id ON ${runs} (${id})`,
     sql`CREATE INDEX runs_by_workflow ON ${runs} (${workflow}, key)`,
-    // Most runs are on the default list, and cost this index nothing. No other query has its condition.
+    // Most runs are on the default task list, and so are not in this index. No other query uses its condition.
     sql`CREATE INDEX runs_by_task_list ON ${runs} (${taskList}, key) WHERE task_list || '' <> 'default'`,
     sql`CREATE INDEX runs_by_failure ON ${runs} (failure, status, key, dismissed, failed_at, failing_since) WHERE failure IS NOT NULL`,
     sql`CREATE INDEX runs_kept ON ${runs} (${sql.literal(keptUntilColumn)}, key) WHERE ${sql.literal(keptUntilColumn)} IS NOT NULL`,

@@ -20,14 +20,14 @@ import type { TableRecord } from "./rows.ts"
 import { columnList, joinsOn, rowsAsSelect } from "./selects.ts"
 import * as Tables from "./tables.ts"
 
-/** A label of a run, or with no run a hook and its filter. */
+/** A run's label or, if `run` is null, a hook with its filter. */
 interface HookOrLabel {
   readonly run: string | null
   readonly name: string
   readonly value: string
 }
 
-/** The condition that the success of a run of this workflow may set off a hook. It is false for `NULL`. */
+/** The SQL condition that a hook may match a success of this workflow. It is false if the workflow is `NULL`. */
 export const hooksSuccessOf = ({ sql, table }: Dialect, workflow: string): Fragment =>
   sql`(${sql.literal(workflow)} IS NOT NULL AND EXISTS (SELECT 1 FROM ${table("hooks")} AS hook
     WHERE on_success = 1 AND retired = 0 AND (hook.workflow IS NULL OR hook.workflow = ${sql.literal(workflow)})))`
@@ -41,14 +41,17 @@ export const hookReads = memoize((dialect: Dialect) => {
     keys.toSorted((a, b) => (nameOfEnding(a) < nameOfEnding(b) ? -1 : 1))
   )
   return {
-    /** The active hooks, and if there are any, the labels of some runs. `BETWEEN` keeps a planner off the index of all labels. */
+    /**
+     * The active hooks and, if there are any, the labels of some runs. `BETWEEN` keeps the planner off the index of all
+     * labels.
+     */
     hooksAndLabels: prepare<ReadonlyArray<string>, HookOrLabel>(
       dialect,
       sql`SELECT CAST(NULL AS text) AS run, name, filter AS value FROM ${table("hooks")} WHERE retired = 0
         UNION ALL SELECT stored.run, name, value FROM (${runs}) AS given CROSS JOIN ${table("entries")} AS stored
         WHERE EXISTS (SELECT 1 FROM ${table("hooks")}) AND ${joinsOn(dialect, runKey)} AND kind BETWEEN 'label' AND 'label'`
     ),
-    /** Locks those of some endings that still wait. */
+    /** Locks the given endings that are still waiting. */
     endings: prepare<ReadonlyArray<EndingKey>, EndingKey>(
       dialect,
       sql`SELECT stored.run, stored.name AS hook, stored.number FROM (${endings}) AS given CROSS JOIN ${table("endings")} AS stored
@@ -62,7 +65,7 @@ export class HookChanges {
   readonly active: ReadonlyArray<StoredHook>
   readonly added: Array<EndingRow> = []
   readonly taken: Array<EndingKey> = []
-  /** The stored labels of the runs that end, by their keys. */
+  /** The stored labels of the runs that end, by run key. */
   readonly labels: Map<string | null, ReadonlyArray<HookOrLabel>>
   readonly #waiting: Set<string>
 

@@ -1,24 +1,25 @@
-// What a database remembers for the changing of keys: which key each id stands for, and which outboxes hold values too.
+// What a database records for key rotation: which key each id stands for, and which outboxes also hold encrypted
+// values.
 import * as Effect from "effect/Effect"
 import type { Statement } from "effect/sql/Statement"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import type { Dialect } from "./Dialect.ts"
 
-/** The id of a key that a process has brought. */
+/** The record of an encryption key that a process has been given. */
 export interface KeyRecord {
   readonly id: string
   /** `null` for an id of format 2, until a key has decrypted one of its values. */
   readonly fingerprint: string | null
-  /** Counts up with each key that is written with for the first time. `null` until then. */
+  /** Rises with each key that is used for writing for the first time. It is `null` until then. */
   readonly generation: number | null
 }
 
 /** The records of a database. */
 export interface KeyRecords {
   readonly keys: Effect.Effect<ReadonlyArray<KeyRecord>, StoreError>
-  /** Ties an id to a fingerprint, unless it has one. */
+  /** Ties an id to a fingerprint, unless the id already has a fingerprint. */
   readonly addKey: (id: string, fingerprint: string) => Effect.Effect<unknown, StoreError>
-  /** Gives the next generation to those of some keys that have none. */
+  /** Gives the next generation to each of these keys that has no generation yet. */
   readonly promote: (ids: ReadonlyArray<string>) => Effect.Effect<unknown, StoreError>
   /** The ids of the outboxes that processes with keys have opened. */
   readonly outboxes: Effect.Effect<ReadonlyArray<string>, StoreError>

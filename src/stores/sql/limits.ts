@@ -1,5 +1,6 @@
-// Whoever changes the tasks of a limit, by a commit or by a claim, locks that limit first and schedules its queues last.
-// So each limited queue is due exactly when its first task may start, and a claim reads no limit that is full.
+// Every commit or claim that changes a limit's tasks locks that limit first and schedules its queues last. So a limited
+// queue is due exactly when its first task may start, and a claim never reads a full limit. The count against a limit
+// is the number of tasks that workers hold, so no counter can leak.
 import { memoize } from "effect/Function"
 import type { Fragment } from "effect/sql/Statement"
 import { createHash } from "node:crypto"
@@ -8,7 +9,7 @@ import type { Dialect } from "./Dialect.ts"
 import { type Bound, late, prepare } from "./prepared.ts"
 import { texts } from "./selects.ts"
 
-/** The most bytes of a limit's name that are stored as they are. */
+/** A limit's name is stored unchanged up to this many bytes. */
 const longestLimitName = 100
 
 /** The stored name of a limit. It is only ever compared, so a digest will do. */
@@ -22,7 +23,7 @@ export const countRunning = ({ sql, table }: Dialect, which: "*" | "suspects"): 
 
 interface Asked {
   readonly limits: ReadonlyArray<string>
-  /** The rates that have passed by this time are forgotten. */
+  /** The rows of rate limits whose wait has passed by this time are deleted. */
   readonly now: number
 }
 
@@ -58,6 +59,8 @@ const statementsOf = memoize((dialect: Dialect) => {
 export const lockLimits = (dialect: Dialect, limits: ReadonlyArray<string>): Bound<object> =>
   statementsOf(dialect).lock({ limits, now: 0 })
 
-/** Brings the queues of locked limits up to date. A limit keeps its row only until its rate allows the next start. */
+/**
+ * Updates the due times of the locked limits' queues. A limit keeps its row only until its rate allows the next start.
+ */
 export const scheduleLimits = (dialect: Dialect, limits: ReadonlyArray<string>, now = 0): Array<Bound<object>> =>
   statementsOf(dialect).last.map((statement) => statement({ limits, now }))

@@ -1,5 +1,5 @@
-// Whoever changes a line locks it first, and only then reads and locks its runs, together with the batch's other runs and
-// in the order of their keys. So a start and an ending never miss each other, and two batches never wait for each other.
+// A batch that changes a line locks the line first. Only then does it read and lock the line's runs, together with its
+// other runs and in key order. So a start and an ending never miss each other, and two batches never deadlock.
 import * as Effect from "effect/Effect"
 import { memoize } from "effect/Function"
 import type { Fragment } from "effect/sql/Statement"
@@ -14,13 +14,13 @@ import type { LockedTaskRecord, RunRecord } from "./rows.ts"
 import { byUnique, texts } from "./selects.ts"
 import * as Tables from "./tables.ts"
 
-/** The lines that a batch locks, and those among them whose last runs it reads too. */
+/** The lines that a batch locks. `joined` are the lines that get a new run, so their last runs are read too. */
 export interface NamedLines {
   readonly locked: ReadonlySet<string>
   readonly joined: ReadonlySet<string>
 }
 
-/** The lines that some writes name. Any other line that they change is found as they are applied. */
+/** The lines that some writes name. Any other line that they change is discovered while they are applied. */
 export const linesIn = (writes: ReadonlyArray<Write>): NamedLines => {
   const [locked, joined] = [new Set<string>(), new Set<string>()]
   for (const write of writes) {
@@ -44,7 +44,8 @@ export const lineReads = memoize((dialect: Dialect) => {
   ) as [Fragment, Fragment, Fragment]
   const seek = (line: string, bound: string, order: "ASC" | "DESC"): Fragment =>
     sql`(SELECT key FROM ${runs} WHERE ${sql.literal(`line = ${line} AND line_place ${bound} ORDER BY line_place ${order}`)} LIMIT 1)`
-  // A batch can take only the runs that it names out of a line. So with their neighbours it has the line's ends afterwards too.
+  // A batch can remove only the runs that it names from a line. So reading their neighbours too gives the line's new
+  // ends.
   const needed = sql`SELECT text FROM (
       SELECT text FROM (${keys}) AS given
       UNION SELECT ${seek("given.text", "IS NOT NULL", "ASC")} FROM (${locked}) AS given
@@ -53,14 +54,14 @@ export const lineReads = memoize((dialect: Dialect) => {
       UNION SELECT ${seek("found.line", "< found.line_place", "DESC")} ${byUnique(dialect, "key", keys)} WHERE found.line IN (${joined})
     ) AS needed ORDER BY text`
   return {
-    /** A conflict locks the row although the condition leaves it as it is. A file has one writer, and needs no lock. */
+    /** A conflict locks the row although the condition changes nothing. SQLite has one writer, and needs no lock. */
     lock: prepare<AskedLines>(
       dialect,
       sql`INSERT INTO ${table("lines")} (name) SELECT text FROM (${locked}) AS given WHERE true ORDER BY text
         ON CONFLICT (name) DO UPDATE SET name = excluded.name WHERE false`
     ),
     runs: prepare<AskedLines, RunRecord>(dialect, sql`SELECT found.* ${byUnique(dialect, "key", needed, forUpdate)}`),
-    /** The tasks that workers hold of the runs that the batch names. */
+    /** The claimed tasks of the runs that the batch names. */
     attempts: prepare<AskedLines, LockedTaskRecord>(
       dialect,
       sql`SELECT ${sql.csv(Object.keys(Tables.lockedTask).map((name) => `stored.${name}`))}
@@ -77,7 +78,7 @@ export class LineChanges implements Lines {
   readonly movedRuns = new Set<RunState>()
   readonly #runs = new MemoryLines()
   readonly #named: NamedLines
-  /** The named lines, and all that the writes have asked about. */
+  /** The named lines, and every other line that the writes have asked about. */
   readonly #asked: Record<keyof NamedLines, Set<string>>
 
   constructor(named: NamedLines, locked: ReadonlyArray<RunState>) {
@@ -86,13 +87,13 @@ export class LineChanges implements Lines {
     for (const run of locked) if (isInLine(run.row)) this.#runs.moved(run, null)
   }
 
-  /** The lines of some runs, which a plain batch takes for all that it needs of them. */
+  /** The lines of some runs, for a plain batch, which assumes that it needs no other run of those lines. */
   static of(runs: ReadonlyArray<RunState>): LineChanges {
     const locked = new Set(runs.flatMap(({ row }) => row.inLine?.line ?? []))
     return new LineChanges({ locked, joined: new Set() }, runs)
   }
 
-  /** Set if a write has needed a line that was not read: the lines with which the batch has to be applied again. */
+  /** Set if a write needed a line that was not read: the lines to lock when the batch is applied again. */
   get needed(): NamedLines | undefined {
     const [{ joined, locked }, named] = [this.#asked, this.#named]
     return locked.size > named.locked.size || joined.size > named.joined.size ? this.#asked : undefined
@@ -120,7 +121,7 @@ export class LineChanges implements Lines {
     this.movedRuns.add(run)
   }
 
-  /** A line has the row that locks it only while it has runs. */
+  /** Deletes the lock rows of the lines that have become empty. */
   toStatements(dialect: Dialect): Array<Query> {
     const locked = dialect.isServer ? [...this.#named.locked] : []
     const empty = locked.filter((line) => this.#runs.first(line) === undefined)
@@ -128,7 +129,7 @@ export class LineChanges implements Lines {
   }
 }
 
-/** How an SQL store shows its lines. */
+/** An SQL store's queries about lines. */
 export const lineMethods = (dialect: Dialect): StoredLines => {
   const { sql, table } = dialect
   const runsOf = (line: Fragment | string): Fragment =>

@@ -1,4 +1,5 @@
-// Lists runs at a cost that depends on the size of the page, and not of the table, by choosing where to start.
+// Lists runs at a cost that depends on the size of the page, and not of the table, by choosing which index to start
+// from.
 import * as Effect from "effect/Effect"
 import { sumAll } from "effect/Number"
 import type { Fragment, Statement } from "effect/sql/Statement"
@@ -24,10 +25,13 @@ import { distinct, indexed, leads } from "./selects.ts"
 
 type Read<A> = Effect.Effect<A, StoreError>
 
-/** If at most so many runs have a value, its index finds a page soonest. If more have it, any other soon fills one. */
+/**
+ * If at most this many runs have a value, that value's index finds a page fastest. With more, any index soon fills a
+ * page.
+ */
 const few = 1000
 
-/** Each kind of failure is read from its own part of the index, unless a filter has more than so many. */
+/** Each kind of failure is read from its own part of the index, unless a filter matches more kinds than this. */
 const fewKinds = 20
 
 /** Whether few runs meet a condition, given the order of the index that serves it. */
@@ -39,7 +43,9 @@ const areFew = ({ read, sql, table }: Dialect, condition: Fragment, order: Fragm
     ({ beyond }) => beyond.length === 0
   )
 
-/** The label whose newest runs reach back furthest, or that has the fewest. */
+/**
+ * The most selective label: the label with the fewest runs, or else the label whose newest runs reach back furthest.
+ */
 const rarestOf = Effect.fnUntraced(function* (dialect: Dialect, labels: Array<Label>) {
   if (labels.length < 2) return labels[0]
   const probe = (label: Label) => dialect.sql<{ count: number; oldest: string | null }>`
@@ -52,7 +58,7 @@ const rarestOf = Effect.fnUntraced(function* (dialect: Dialect, labels: Array<La
   })[0]
 })
 
-/** The ids that have a part, if they are few. No index can find them, so this reads every id. */
+/** The ids that contain a text, if they are few. No index can find them, so this reads every id. */
 const fewIdsWith = (dialect: Dialect, part: string): Read<Lead | undefined> => {
   const { read, sql, table } = dialect
   const found = sql<{
@@ -75,7 +81,7 @@ const kindsFor = (dialect: Dialect, filter: RunFilter): Read<Array<string> | und
   return Effect.map(read({ all }), (found) => found.all.flatMap(({ name }) => (isKindFor(filter, name) ? name : [])))
 }
 
-/** The lead that suits every status, if there is one. */
+/** A `Lead` that works for every status of the filter, if there is one. */
 const narrowLead = Effect.fnUntraced(function* (
   dialect: Dialect,
   { idContains, idPrefix, waiting }: RunFilter,
@@ -88,7 +94,7 @@ const narrowLead = Effect.fnUntraced(function* (
   return idContains ? yield* fewIdsWith(dialect, idContains) : undefined
 })
 
-/** A column whose value few runs have, or else a label, or else any column with an index. */
+/** Chooses a `Lead`: a column whose value few runs have, or else a label, or else any indexed column. */
 const broadLead = Effect.fnUntraced(function* (
   dialect: Dialect,
   filter: PageFilter
@@ -129,7 +135,7 @@ const readParts = Effect.fnUntraced(function* <Row extends object>(
 /** Every kind of failure that has no activity is between these two texts. */
 const isOwnKind = `failure > '["",' AND failure < '[""-'`
 
-/** Counts failing runs. For activities it reads nothing but their index. */
+/** Counts failing runs. For activities it reads only the index of failures. */
 const countFailures = ({ read, sql, table }: Dialect, of: "activities" | "workflows"): Read<Array<FailureCount>> => {
   const [kinds, groups] =
     of === "workflows" ? [isOwnKind, "failure, status, workflow"] : [`NOT (${isOwnKind})`, "failure, status"]

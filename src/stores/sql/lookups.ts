@@ -21,7 +21,7 @@ type RunsBy = (field: "id" | "key") => Store["runsByKey"]
 
 const batchSize = 200
 
-/** Outcomes of more than so many bytes are read `count` at a time, so that no query outlasts its timeout. */
+/** Outcomes larger than `bytes` are read `count` at a time, so that no query exceeds its timeout. */
 const largeOutcomes = { bytes: 65_536, count: 8 }
 
 /** Reads the runs that have one of some values in a unique field, in any order. */
@@ -67,7 +67,7 @@ const inBatches = (field: "id" | "key", runsBy: RunsBy): Store["runById"] => {
       const found = new Map(runs.map((run) => [run[field], run]))
       for (const entry of entries) entry.completeUnsafe(Exit.succeed(found.get(entry.request.value)))
     })
-    // A resolver outlives its callers, and its connection would keep the store from closing.
+    // The query stops once all callers have left. Otherwise its connection would keep the store from closing.
     const allAbandoned = Effect.forEach(entries, ({ request }) => request.abandoned.await, { discard: true })
     return Effect.raceFirst(query, Effect.andThen(allAbandoned, Effect.interrupt))
   }).pipe(RequestResolver.batchN(batchSize))
@@ -75,15 +75,15 @@ const inBatches = (field: "id" | "key", runsBy: RunsBy): Store["runById"] => {
     Effect.flatMap(Latch.make(), (abandoned) =>
       Effect.request(new Lookup({ value, abandoned }), resolver).pipe(
         Effect.onInterrupt(() => abandoned.open),
-        // The server may have refused another caller's value.
+        // The server may have refused another caller's value, so this lookup is tried alone.
         Effect.catch((error) => (error.permanent ? alone(field, runsBy)(value) : Effect.fail(error)))
       )
     )
 }
 
 /**
- * Lookups of single runs that begin in one turn of the event loop share a query. One commit may wake thousands of waiters, who
- * would otherwise queue for connections, ahead of the worker in their process.
+ * Lookups of single runs that begin in one tick of the event loop share a query. One commit may wake thousands of
+ * waiting callers, who would otherwise queue for connections ahead of the worker in their process.
  */
 export const batchedLookups = (runsBy: RunsBy): Lookups => {
   const runByKey = inBatches("key", runsBy)

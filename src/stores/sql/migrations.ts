@@ -13,7 +13,7 @@ import type { Dialect, Table } from "./Dialect.ts"
 import type { Format } from "./Format.ts"
 import { formats, nameIn } from "./formats.ts"
 
-/** The format that this release writes. It migrates every earlier one. */
+/** The format that this release writes. It migrates every earlier format. */
 export const formatVersion = formats.length
 
 /** What a process may do to the store that it opens. */
@@ -22,7 +22,7 @@ export interface Opening {
   readonly migrate?: boolean | undefined
 }
 
-/** Fails unless a store has the current format, or may be brought to it. An empty store has format 0. */
+/** Fails unless a store has the current format, or may be migrated to it. An empty store has format 0. */
 export const checkVersion = (
   store: string,
   version: number,
@@ -90,8 +90,8 @@ const checkNoLease = Effect.fnUntraced(function* ({ isServer, relation, sql, wal
 })
 
 /**
- * Tries once to bring the tables up to date, in one transaction. `table` is the name of the table of migrations, and
- * `first` runs before any other table is touched, and `last` once a format's tables are there.
+ * Tries once to bring the tables up to date, in one transaction. `table` names the table of migrations. For each
+ * format, `first` runs before any other table is touched, and `last` runs once the format's tables exist.
  */
 export const tryMigration = (
   dialect: Dialect,

@@ -4,7 +4,7 @@ import type { Store } from "../../runtime/engine/store/Store.ts"
 import { recordLife } from "../../runtime/engine/store/writes.ts"
 import type { Dialect } from "./Dialect.ts"
 
-/** The reports of outboxes. A report that has not been renewed for `recordLife` goes when another is saved. */
+/** The reports of outboxes. Saving a report deletes every report that has not been renewed for `recordLife`. */
 export const outboxMethods = (dialect: Dialect): Pick<Store, "saveOutbox" | "outboxes"> => {
   const { sql, table } = dialect
   return {

@@ -15,7 +15,7 @@ export const selectWorkers = ({ now, sql, table }: Dialect): Fragment =>
 
 type Asked = Parameters<Store["overdue"]>
 
-/** The tasks of a dead worker share the blame for its death, so as many as is safe are read together. */
+/** The tasks of a dead worker share the blame for its death, so they are read together, up to this many bytes. */
 const lostBytes = 16 * pageBytes
 
 const statementsOf = memoize((dialect: Dialect) => {
@@ -47,7 +47,7 @@ const statementsOf = memoize((dialect: Dialect) => {
     cancelled: of<{ run: string; id: number }>(
       sql`SELECT run, id FROM ${tasks} WHERE worker = ${worker} AND cancelled = 1`
     ),
-    // While nothing runs or is due, this one statement is all.
+    // While nothing is running or overdue, a pass needs only this statement.
     first: of<Record<"run" | "task", number | null> & { has_any: boolean | number }>(sql`SELECT
       (SELECT min(deadline) FROM ${runs} WHERE ended_at IS NULL AND deadline > ${now}) AS run,
       (SELECT min(deadline) FROM ${tasks} WHERE worker IS NULL AND deadline > ${now}) AS task,

@@ -1,14 +1,14 @@
-// Reads that are bounded in bytes. A size is known without reading the value, so what is left out costs little.
+// Reads that are bounded in bytes. A database knows a value's size without reading it, so skipped rows cost little.
 import type { Fragment } from "effect/sql/Statement"
 import type { ReadPage, Store } from "../../runtime/engine/store/Store.ts"
 import type { Dialect } from "./Dialect.ts"
 import type { InboxRecord } from "./unread.ts"
 import { type Bound, late, type Late, prepare } from "./prepared.ts"
 
-/** The most rows in a page. Each page looks at the sizes of so many. */
+/** The most rows in a page. Each page reads the sizes of up to this many rows. */
 const pageRows = 5000
 
-/** The first of some rows, which have a `size`, up to the one that reaches `bytes`. A FROM clause. */
+/** A FROM clause with the first of some rows, up to the row that brings their total `size` to `bytes`. */
 export const withinBytes = ({ sql }: Dialect, rows: Fragment, order: Fragment, bytes: number | Late<never>): Fragment =>
   sql`FROM (SELECT *, sum(size) OVER (ORDER BY ${order}) - size AS earlier FROM (${rows}) AS sized) AS summed
     WHERE earlier < ${bytes}`

@@ -1,5 +1,6 @@
-// Most batches hold only new runs, reports, and writes by owners, which know the state of their runs. What such a batch
-// changes is worked out without a read. The database then checks that state in the step that stores it.
+// The plain path of a commit. Most batches hold only new runs, reports, and writes by owners, who know the state of
+// their runs. The changes of such a batch are computed without a read. The database then checks the assumed state in
+// the same step that stores the changes.
 import * as Struct from "effect/Struct"
 import { apply } from "../../runtime/engine/store/apply.ts"
 import type { RunState } from "../../runtime/engine/store/Tables.ts"
@@ -12,7 +13,7 @@ import { assumedNext } from "./plainInLine.ts"
 import { type Part, toParts } from "./statements.ts"
 import * as Tables from "./tables.ts"
 
-/** The columns that must be stored as an owner assumes them to be. */
+/** The columns whose stored values must match what the owner assumes. */
 export const checked = Struct.pick(Tables.all.runs, [
   "key",
   "token",
@@ -31,10 +32,13 @@ export interface Assumed extends RunState {
   readonly ends: boolean
 }
 
-/** A success that may set off a hook takes the general path, which reads the hooks. So the batch's check is told which writes end a run. */
+/**
+ * Tells the batch's check which writes end a run. A success that may match a hook takes the general path, which reads
+ * hooks.
+ */
 export const ends = { ends: integer((run: Assumed) => Number(run.ends)) }
 
-/** The columns of a new run that no other may have, and its workflow if it ends in the same batch. */
+/** The unique columns of a new run, and its workflow if the run ends in the same batch. */
 export const unique = {
   ...Struct.pick(Tables.runRow, ["key", "id"]),
   ended: text(({ row }: RunState) => (row.endedAt === null ? null : row.workflow))
@@ -50,15 +54,15 @@ export interface Plain {
   /** The runs as their owners assume them to be. */
   readonly assumed: ReadonlyArray<Assumed>
   readonly created: ReadonlyArray<RunState>
-  /** The runs to which jobs hand their lines on, as those assume them to be. */
+  /** The runs that follow ending jobs in their lines, as the jobs' owners assume them to be. */
   readonly nextInLines: ReadonlyArray<RunState>
   readonly reports: ReadonlyArray<readonly [EndTask, index: number]>
-  /** What all writes but the reports change, and their notices. */
+  /** The changes and the notices of all writes except the reports. */
   readonly parts: ReadonlyArray<Part>
   readonly notices: ReadonlyArray<Notice>
 }
 
-/** Whether a write looks at no row but that of its own run, and of the task that it ends, and locks no limit. */
+/** Whether a write reads only its own run and the task that it ends, and locks no limit. */
 const isPlain = (write: Write): write is CreateRun | AdvanceRun | EndTask => {
   if (write._tag === "CreateRun")
     return (
@@ -71,7 +75,7 @@ const isPlain = (write: Write): write is CreateRun | AdvanceRun | EndTask => {
   const others = write.cancelTasks.length + write.hastenTasks.length + write.outbox.length
   if (write.addTasks.some(({ limit }) => limit !== null)) return false
   if (
-    ((write.ending !== null && !write.succession) || (write.release && write.position === 1)) &&
+    ((write.ending !== null && !write.nextInLine) || (write.release && write.position === 1)) &&
     write.line !== undefined
   )
     return false
@@ -82,12 +86,13 @@ const runKeyOf = (write: CreateRun | AdvanceRun | EndTask): string =>
   write._tag === "CreateRun" ? write.run.key : write.key
 
 /**
- * The state that an owner's write expects its run to have. Every column of `Tables.runState` is written back from it, so
- * each must be checked, or set by `apply`. `wakeAt` is unknown, and NaN makes it count as changed.
+ * The state that an owner's write expects its run to have. Every column of `Tables.runState` is written back from this
+ * state, so each column must either be checked or be set by `apply`. `wakeAt` is unknown, and NaN makes it count as
+ * changed.
  */
 const assumedBy = ({
   ending,
-  succession,
+  nextInLine,
   key,
   position,
   readBefore,
@@ -105,7 +110,7 @@ const assumedBy = ({
     endedAt: null,
     detail: null,
     takeovers: 0,
-    ...(succession && { inLine: succession.from, deadline: null })
+    ...(nextInLine && { inLine: nextInLine.from, deadline: null })
   } as RunRow,
   claim: { worker, token },
   wakeAt: Number.NaN,
@@ -118,7 +123,10 @@ const assumedBy = ({
   followedUntil: null
 })
 
-/** Gives `undefined` unless each run has one kind of plain write: its creation and what follows, its owner's, or reports. */
+/**
+ * Makes a plain batch, or returns `undefined`. Each run may have only one of: its creation followed by its owner's
+ * writes, one write of its owner, or reports.
+ */
 export const toPlain = (writes: ReadonlyArray<Write>): Plain | undefined => {
   if (writes.length === 0 || !writes.every(isPlain)) return undefined
   const keys = writes.map(runKeyOf)
@@ -132,13 +140,13 @@ export const toPlain = (writes: ReadonlyArray<Write>): Plain | undefined => {
     if (write._tag === "EndTask") reports.push([write, index])
     else if (write._tag === "AdvanceRun" && earlier === undefined) owners.push(write)
   }
-  // Applying the writes changes the states that it is given.
+  // `apply` changes the states that it is given, so they are built anew for each use.
   const nextInLines = (): Array<RunState> =>
-    owners.flatMap(({ succession }) => (succession ? assumedNext(succession) : []))
+    owners.flatMap(({ nextInLine }) => (nextInLine ? assumedNext(nextInLine) : []))
   const changes = new Changes([...owners.map(assumedBy), ...nextInLines()], [])
   if (!writes.every((write) => write._tag === "EndTask" || apply(changes, write))) return undefined
   const { newRuns, notices, revisedRuns } = changes
-  // The ids of the runs are only assumed.
+  // A revision writes a run's id, which a plain batch does not know.
   if (revisedRuns.size > 0) return undefined
   return {
     keys,

@@ -1,4 +1,5 @@
-// In a file a plain batch is a list of prepared statements, which is stored whole if no run differs.
+// On SQLite a plain batch is a list of prepared statements. It is stored whole, unless a run differs from its assumed
+// state.
 import * as Effect from "effect/Effect"
 import type { RunState } from "../../runtime/engine/store/Tables.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
@@ -26,7 +27,9 @@ const taken: Bulk<RunState> = {
       OR ${hooksSuccessOf(dialect, "given.ended")}`
 }
 
-/** Says for each write whether it has been stored. A report needs a read, so a batch with one is not. */
+/**
+ * Says for each write whether it has been stored. A batch with a report is not stored, because a report needs a read.
+ */
 export const storeInFile = (dialect: Dialect, plain: Plain): Effect.Effect<ReadonlyArray<boolean>, StoreError> => {
   const { assumed, created, keys, nextInLines, notices, parts, reports } = plain
   if (reports.length > 0) return Effect.succeed(keys.map(() => false))

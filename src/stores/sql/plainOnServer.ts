@@ -1,4 +1,5 @@
-// On a database server a plain batch is one prepared statement. It leaves out the writes of any run that differs.
+// On PostgreSQL a plain batch is one prepared statement. It skips the writes of any run that differs from its assumed
+// state.
 import * as Effect from "effect/Effect"
 import { memoize } from "effect/Function"
 import * as Record from "effect/Record"
@@ -24,10 +25,10 @@ const reported = {
   number: integer(([, index]) => index)
 } satisfies Columns<readonly [EndTask, index: number]>
 
-/** The keys of the runs that were left out, and the reports that were stored with their runs' task lists and owners. */
+/** The keys of the skipped runs, and the stored reports with their runs' task lists and owners. */
 type Answer = Record<"missed" | "posted", string | null>
 
-/** A run to lock, with the state that its owner assumes. One that only gets reports has none. */
+/** A run to lock, with the state that its owner assumes. A run that only gets reports has no assumed state. */
 type Locked = readonly [key: string, assumed: Assumed | undefined]
 
 const locked: Columns<Locked> = {
@@ -38,13 +39,16 @@ const locked: Columns<Locked> = {
   key: text(([key]) => key)
 }
 
-/** In the order of their keys. */
+/** The runs to lock, in key order. */
 const toLock = memoize(({ assumed, reports }: Plain): Array<Locked> => {
   const reported = Array.from(new Set(reports.map(([{ key }]) => key)), (key): Locked => [key, undefined])
   return [...assumed.map((run): Locked => [run.row.key, run]), ...reported].sort(([a], [b]) => (a < b ? -1 : 1))
 })
 
-/** `endTask` of apply.ts, which cannot be worked out beforehand: only the store knows the number of a run's next message. */
+/**
+ * `endTask` of applyToInbox.ts, in SQL. It cannot be computed beforehand, because only the store knows the number of a
+ * run's next message.
+ */
 const storeReports = (dialect: Dialect): Fragment => {
   const { sql, table } = dialect
   return sql`ended AS (DELETE FROM ${table("tasks")} AS stored
@@ -61,8 +65,8 @@ const storeReports = (dialect: Dialect): Fragment => {
 }
 
 /**
- * `missed` has the runs that are not as their owners assume, the new runs whose ids are taken, and those that may set off a hook. Each write leaves out the
- * rows whose first column is among those keys.
+ * `missed` has the runs that differ from their assumed state, the new runs whose ids are taken, and the runs that may
+ * match a hook. Each write skips the rows whose first column is among those keys.
  */
 const statementFor = (dialect: Dialect, { parts, reports }: Plain): Fragment => {
   const { sql, table } = dialect
@@ -97,7 +101,7 @@ const statementOf = (dialect: Dialect, plain: Plain): Bound<Answer> => {
   return statements.get(shape)!(plain)
 }
 
-/** Says for each write whether it has been stored. One that has not may still be accepted when it is looked into. */
+/** Says for each write whether it has been stored. The general path may still accept a write that has not. */
 export const storeOnServer = (dialect: Dialect, plain: Plain): Effect.Effect<ReadonlyArray<boolean>, StoreError> =>
   Effect.map(dialect.write(statementOf(dialect, plain)), ([answer]) => {
     const missed = new Set<string>(JSON.parse(answer!.missed ?? "[]"))

@@ -1,4 +1,4 @@
-// Statements whose text is built once. Only their parameters are worked out for each use.
+// Statements whose text is built once. Only their parameters are computed for each use.
 import type { Fragment, Statement } from "effect/sql/Statement"
 import type { Dialect } from "./Dialect.ts"
 
@@ -12,7 +12,7 @@ export interface Bound<Row> {
 /** Anything that a dialect can run. */
 export type Query<Row extends object = object> = Statement<Row> | Bound<Row>
 
-/** A parameter that is worked out from the `Values` of each use. */
+/** A parameter that is computed from the `Values` of each use. */
 export class Late<Values> {
   readonly from: (values: Values) => unknown
 
@@ -21,7 +21,7 @@ export class Late<Values> {
   }
 }
 
-/** Makes such a parameter. */
+/** Makes a `Late` parameter. */
 export const late = <Values>(from: (values: Values) => unknown): Late<Values> => new Late(from)
 
 /** `dialect.now()` for a prepared statement. */
@@ -39,7 +39,8 @@ export const prepare = <Values, Row extends object = object>(
   statement: Fragment
 ): ((values: Values) => Bound<Row>) => {
   const [compiled, parameters] = sql`${statement}`.compile()
-  // If its planner has looked at the value of a parameter, SQLite prepares the statement anew for each use.
+  // SQLite prepares a statement anew for each use if its planner has read a parameter's value. `coalesce` hides the
+  // value.
   const text = sql.onDialectOrElse({
     sqlite: () => compiled.replaceAll("?", "coalesce(?, NULL)"),
     orElse: () => compiled

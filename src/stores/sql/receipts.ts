@@ -1,4 +1,5 @@
-// A transaction that stores a receipt locks its sender first, and only then reads. So no two both find the receipt new.
+// A transaction that stores a receipt locks the sender first, and only then reads. So only one transaction finds a
+// receipt new.
 import * as Effect from "effect/Effect"
 import { memoize } from "effect/Function"
 import {
@@ -15,7 +16,10 @@ import { type Bound, prepare, type Query } from "./prepared.ts"
 import { rowsAsSelect, texts } from "./selects.ts"
 import * as Tables from "./tables.ts"
 
-/** What the store knows of a receipt and its sender. `refusal` is empty if its write was taken, and null if it is not stored. */
+/**
+ * What the store knows of a receipt and its sender. `refusal` is empty for an accepted write, and null for an unknown
+ * receipt.
+ */
 export interface ReceiptRecord extends ReceiptKey {
   readonly settled_below: string | null
   readonly refusal: string | null

@@ -4,7 +4,7 @@ import type { Fragment, Statement } from "effect/sql/Statement"
 import type { Dialect } from "./Dialect.ts"
 import type { After, Format } from "./Format.ts"
 
-/** No name contains a control character, so in format 2 this marked the packed part of a long one on PostgreSQL. */
+/** In format 2 on PostgreSQL, this marked the packed part of a long name. No name contains a control character. */
 export const packedMark = "\u001f"
 
 /** Five digits in base 85 stood for two UTF-16 units. */
@@ -13,7 +13,7 @@ const unpackPair = (digits: string): string => {
   return String.fromCharCode(Math.floor(pair / 0x10000), pair % 0x10000).replace("\0", "")
 }
 
-/** The name that a packed one stands for, with whatever has been added to its end. */
+/** Unpacks a packed name, and keeps any suffix that was added to it. */
 export const unpack = (stored: string): string => {
   const [head, digits, added] = stored.split(packedMark)
   return head + digits!.replace(/.{5}/g, unpackPair) + added
@@ -152,7 +152,7 @@ const queueIndexes = ({ sql, table }: Dialect): Array<Statement<object>> => {
   const [list, activity] = ["substr(task_list, 1, 200)", "substr(activity, 1, 200)"]
   const [ofRuns, ofTasks] = ["wake_at IS NOT NULL", "worker IS NULL AND cancelled = 0"]
   const [isPlaced, order] = ["place IS NOT NULL", "coalesce(place, due_at), run, id"]
-  // `place + 0` and a test of the list for null keep a planner from taking one of two indexes for the other.
+  // `place + 0` and the test of the task list for null keep the planner from confusing two similar indexes.
   const indexes = [
     [
       "runs",
@@ -222,7 +222,7 @@ export const format2 = {
       sql`CREATE INDEX turns_by_gate ON ${turns} (gate)`,
       sql`CREATE INDEX entries_by_label ON ${table("entries")} (name, value, run) WHERE kind = 'label'`,
       sql`CREATE INDEX runs_by_failure ON ${runs} (failure, status, key, failed_at, failing_since) WHERE failure IS NOT NULL`,
-      // Most runs are on the default list, and cost this index nothing. No other query has its condition.
+      // Most runs are on the default task list, and so are not in this index. No other query uses its condition.
       sql`CREATE INDEX runs_by_task_list ON ${runs} (task_list, key) WHERE task_list || '' <> 'default'`,
       ...queueIndexes(dialect),
       ...turnTriggers(dialect),
@@ -233,5 +233,5 @@ export const format2 = {
   }
 } as const satisfies After<typeof format1>
 
-/** Oldest first. Each has fixtures. */
+/** The released formats, oldest first. Each has fixtures. */
 export const releasedFormats = [format1, format2] as const

@@ -1,4 +1,5 @@
-// Finds runs by the end of their own retention. The database works that time out, so the write that ends a run need not know it.
+// Finds runs by the end of their own retention. The database computes that time, so the write that ends a run need not
+// know it.
 import * as Effect from "effect/Effect"
 import { type KeptRuns, keptUntil } from "../../runtime/engine/store/retention.ts"
 import type { Dialect } from "./Dialect.ts"

@@ -1,5 +1,5 @@
-// Turns the records that a SELECT gives into the engine's rows. Each result is `Required`, so that even an optional
-// field cannot be left without a column.
+// Converts the records of a SELECT into the engine's rows. Each result is `Required`, so that the compiler asks for a
+// column even for an optional field.
 import type { RunState, TaskState } from "../../runtime/engine/store/Tables.ts"
 import type { LinePlace } from "../../runtime/engine/store/lines.ts"
 import type {

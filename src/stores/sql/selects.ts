@@ -8,7 +8,7 @@ import { late, type Late } from "./prepared.ts"
 export const columnList = ({ sql }: Dialect, columns: AnyColumns): Fragment =>
   sql`${sql.literal(Object.keys(columns).join(", "))}`
 
-/** Rows now, or from the values of each use of a prepared statement. */
+/** Rows, or a function that gets the rows from the values of each use of a prepared statement. */
 type Given<Row, Values> = ReadonlyArray<Row> | ((values: Values) => ReadonlyArray<Row>)
 
 /** Some columns of rows as a SELECT. */
@@ -41,10 +41,13 @@ export const jsonArrays = ({ isServer, sql }: Dialect, values: string, order = "
 /** The columns whose names may be too long for an entry of an index on PostgreSQL, which holds 2,704 bytes. */
 const longNames: ReadonlyArray<string> = ["id", "workflow", "task_list"]
 
-/** So many characters at the start of a name are always in its index as they are. */
+/** An index holds this many characters at the start of a name unchanged. */
 export const indexedLength = 600
 
-/** What the index on a column holds for a value, which is the column itself by default. A long name ends in a digest. */
+/**
+ * The expression that the index on a column holds, for `value` or else for the column itself. A long name ends in a
+ * digest.
+ */
 export const indexed = (
   { isServer, sql }: Dialect,
   column: string,
@@ -58,13 +61,13 @@ export const indexed = (
   return sql`(CASE WHEN length(${name}) <= ${length} THEN ${name} ELSE left(${name}, ${length}) || md5(${name}) END)`
 }
 
-/** Says that a column has a value, in a way that its index serves. */
+/** The SQL condition that a column has a value, in a form that can use the column's index. */
 export const isNamed = (dialect: Dialect, column: string, value: Fragment | Late<never> | string): Fragment =>
   dialect.sql`${indexed(dialect, column)} = ${indexed(dialect, column, value)}`
 
 /**
- * Says that the first column of an index has a value, for a query that is ordered as that index is. After a plain `=`,
- * PostgreSQL drops the column from the order, and may then scan another index.
+ * The SQL condition that the first column of an index has a value, for a query in that index's order. After a plain
+ * `=`, PostgreSQL drops the column from the order, and may then scan another index.
  */
 export const leads = (dialect: Dialect, column: string, value: string): Fragment =>
   dialect.isServer
@@ -92,11 +95,11 @@ export const distinct = (dialect: Dialect, column: string, rows: Fragment): Frag
   SELECT name FROM found WHERE name IS NOT NULL`
 }
 
-/** The runs `found` whose key or id is among some texts, in the order of those, as a FROM clause. Each costs one seek. */
+/** A FROM clause with the runs `found` whose key or id is in `values`, in that order. Each run costs one seek. */
 export const byUnique = (dialect: Dialect, column: "key" | "id", values: Fragment, lock?: Fragment): Fragment => {
   const { sql, table } = dialect
   return sql.onDialectOrElse({
-    // While a table is small, a planner that is left the choice reads a whole index.
+    // The lateral subquery forces a seek. While a table is small, the planner would otherwise read a whole index.
     pg: () => sql`FROM (${values}) AS given CROSS JOIN LATERAL (
       SELECT * FROM ${table("runs")} WHERE ${isNamed(dialect, column, sql`given.text`)} OFFSET 0 ${lock ?? sql``}) AS found`,
     orElse: () =>
@@ -105,8 +108,8 @@ export const byUnique = (dialect: Dialect, column: "key" | "id", values: Fragmen
 }
 
 /**
- * Says that a task waits, in the words of the index on task lists. A claim says it in other words, because with stale statistics
- * PostgreSQL would read that whole index for it: 1,514 entries for each of 7,200 jobs, in place of 7.
+ * The SQL condition that a task waits, spelled as in the index on task lists. A claim spells it differently to avoid
+ * that index. With stale statistics PostgreSQL read all of it: 1,514 entries instead of 7 for each of 7,200 jobs.
  */
 export const waitsOnTaskList = "worker IS NULL AND cancelled + 0 = 0"
 

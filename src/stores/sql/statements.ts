@@ -1,4 +1,4 @@
-// Turns what a batch has changed into a few statements, however many rows there are.
+// Converts a batch's changes into a few statements, however many rows there are.
 import * as Struct from "effect/Struct"
 import type { RunState, TaskState } from "../../runtime/engine/store/Tables.ts"
 import type { EntryRow } from "../../runtime/engine/store/Store.ts"
@@ -21,7 +21,7 @@ const ownedByRun: Columns<RunState> = { run: Tables.runRow.key }
 const workerKey = Struct.pick(Tables.all.workers, ["id"])
 const tallyKey = Struct.pick(Tables.all.tallies, ["minute", "worker"])
 
-/** Inserts one row, or overwrites the one with the same keys. */
+/** Inserts one row, or overwrites the row with the same keys. */
 const upsert = <Row>(
   dialect: Dialect,
   name: Table,
@@ -57,7 +57,7 @@ const wakeParked = ({ now, sql, table }: Dialect, { at, taskList }: WakeParked):
   sql`DELETE FROM ${table("workers")} WHERE lease_ends_at < ${now()} - ${recordLife}`
 ]
 
-/** Drops a run's events before a position, and those that were kept, unless a follower has yet to read them. */
+/** Drops a run's events before a position, and the events kept earlier, unless a follower has yet to read them. */
 const dropEvents = ({ sql, table }: Dialect, run: string, before: number, at: number): Statements => {
   const needed = sql`(SELECT min(number) FROM ${table("followers")} WHERE run = ${run} AND ends_at > ${at})`
   const dropped = sql`FROM ${table("events")} WHERE run = ${run} AND number > 0 AND number < ${before}`
@@ -154,8 +154,8 @@ const queues = {
 }
 
 /**
- * The rows that a batch has changed. Their order frees a run's id before another run takes it. The first column of each
- * part that belongs to a run is that run's key.
+ * The rows that a batch has changed. The order of the parts frees a run's id before another run takes it. If a part
+ * belongs to runs, its first column is the run's key.
  */
 export const toParts = (changes: Changes): Array<Part> => {
   const {

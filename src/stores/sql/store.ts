@@ -105,7 +105,7 @@ export const makeSqlStore = (dialect: Dialect): Store => {
     commitsAtOnce: dialect.commitsAtOnce,
     now: dialect.followsLocalClock ? undefined : now,
     ...(dialect.eraseRemoved && { eraseRemoved: dialect.eraseRemoved }),
-    // No notice says when a run that has an owner is due again.
+    // A commit lowers the floors itself, because no notice announces when an owned run is due again.
     commit: (writes) =>
       Effect.map(commit(dialect, writes), (accepted) => {
         memory.floors?.lower(

@@ -1,7 +1,7 @@
 // The first half of a claim: it reads the first rows of each queue, for `choose` to choose from. It takes no lock.
 import { memoize } from "effect/Function"
 import type { Fragment } from "effect/sql/Statement"
-import { burst, type Candidate, type Rotation, toLine, type Waiter } from "../../runtime/engine/store/choose.ts"
+import { burst, type Candidate, type Rotation, toLane, type Waiter } from "../../runtime/engine/store/choose.ts"
 import { mostOf, turnsFor } from "../../runtime/engine/store/claiming.ts"
 import type { Queue } from "../../runtime/engine/store/queues.ts"
 import type { ClaimRequest } from "../../runtime/engine/store/Store.ts"
@@ -20,29 +20,29 @@ export interface Surveyed extends ClaimRequest {
   readonly floor: number
 }
 
-/** The first due rows of one queue and one fairness key. */
-interface Line {
+/** A lane: the first due rows of one queue and one fairness key. */
+interface Lane {
   readonly waiter: Waiter
   readonly id: string
   readonly fairness: number
-  /** How many rows were asked for. `first` has one more if there is one. */
+  /** How many rows were asked for. `first` has one extra row if the lane has more. */
   readonly most: number
   /** A JSON array of each row's due time and size, and the values that settle a tie. */
   readonly first: string | null
 }
 
-/** A queue that has waiters of one kind, with the line of those that have no fairness key. */
-export interface Head extends Line, Pick<Queue, "kind" | "handler" | "priority">, Partial<LimitRecord> {
-  /** When the next row without a key becomes due, and the next with one. */
+/** A queue that has waiters of one kind, with the lane of the waiters that have no fairness key. */
+export interface Head extends Lane, Pick<Queue, "kind" | "handler" | "priority">, Partial<LimitRecord> {
+  /** When the next row without a fairness key becomes due, and the next row with a key. */
   readonly next: number | null
   readonly next_with_key: number | null
-  /** When the first row with a key is due, now or later. */
+  /** The earliest due time, past or future, of a row with a fairness key. */
   readonly first_with_key: number | null
   /** Whether the store is encrypted, and the worker does not encrypt. SQLite gives a boolean as a number. */
   readonly lacks_key: boolean | number
 }
 
-/** A limited queue, with the key that had its last turn and the state of its limit. */
+/** A limited queue, with the fairness key that had the latest turn and the state of its limit. */
 export interface LimitedHead extends Head {
   readonly limit_name: string
   readonly turn: number
@@ -51,10 +51,10 @@ export interface LimitedHead extends Head {
   readonly next_at: number
 }
 
-/** Turns the rows of `first` into a `Line.first`. */
+/** Aggregates the rows of `first` into a `Lane.first`. */
 const asJson = (dialect: Dialect): Fragment => jsonArrays(dialect, "due_at, bytes, name, id")
 
-/** Whether a pause holds back the waiters of a queue. A job that has begun still hears of its attempt and its messages. */
+/** Whether a pause holds back the waiters of a queue. A job that has begun still gets its report and its messages. */
 const isPaused = (dialect: Dialect, waiter: Waiter): Fragment =>
   waiter === "dueRun"
     ? dialect.sql`false`
@@ -78,10 +78,12 @@ const heads = (dialect: Dialect, waiter: Waiter, most: Fragment): Fragment => di
       (SELECT 1 FROM waiter WHERE queue = queue.id AND fairness <> 0 ORDER BY due_at LIMIT 1)) IS NOT NULL`
 
 /**
- * Selects a `Line` for each of the fairness keys whose turns come next. `queues` gives `id`, `turn` and `most`. The walk goes
- * from key to key, starts over after the last, and ends when it meets its first key again. A seek for the next key passes the
- * rows that are due later, so up to 50 due rows are read by their times instead. The keys that it finds share `most`. In SQLite
- * a LIMIT cannot depend on the outer row, so each key there gets the largest share.
+ * Selects a `Lane` for each of the fairness keys whose turns come next. `queues` gives `id`, `turn` and `most`. The
+ * walk goes from key to key, wraps around after the last key, and ends when it meets its first key again.
+ *
+ * A seek for the next key has to step over the rows that are due later. So if at most 50 rows are due, they are read by
+ * due time instead. The keys that are found share `most`. In SQLite a LIMIT cannot depend on the outer row, so there
+ * every key gets the largest share.
  */
 const keysInTurn = (dialect: Dialect, waiter: Waiter, queues: Fragment): Fragment => dialect.sql`
   WITH RECURSIVE waiter AS NOT MATERIALIZED (${waiting(dialect, waiter)}),
@@ -132,7 +134,7 @@ export const ofQueues = memoize((dialect: Dialect) => {
     const turns = late<Surveyed>(({ rotation }) => JSON.stringify(turnsFor(rotation, waiter)))
     const queues = sql`SELECT id, CAST(${turns} AS ${sql.literal(dialect.isServer ? "json" : "text")}) ->> priority AS turn,
       ${mostFor(dialect, waiter)} AS most FROM ${table("queues")} WHERE ${isServed(dialect)} AND NOT ${isPaused(dialect, waiter)}`
-    return [waiter, prepare<Surveyed, Line>(dialect, keysInTurn(dialect, waiter, queues))] as const
+    return [waiter, prepare<Surveyed, Lane>(dialect, keysInTurn(dialect, waiter, queues))] as const
   })
   const all = waiters.map((waiter) => sql`SELECT * FROM (${heads(dialect, waiter, mostFor(dialect, waiter))}) AS heads`)
   return {
@@ -146,7 +148,7 @@ export const ofQueues = memoize((dialect: Dialect) => {
   }
 })
 
-/** The statements for the queues of some limits. They are for a transaction that has locked those. */
+/** The statements for the queues of some limits. Run them in a transaction that has locked those limits. */
 export const ofLimits = memoize((dialect: Dialect) => {
   const { sql, table } = dialect
   const queues = sql`
@@ -165,29 +167,29 @@ export const ofLimits = memoize((dialect: Dialect) => {
       dialect,
       sql`WITH queue AS MATERIALIZED (${queues}) SELECT * FROM (${heads(dialect, "task", most)}) AS heads`
     ),
-    keys: prepare<Surveyed, Line>(
+    keys: prepare<Surveyed, Lane>(
       dialect,
       keysInTurn(dialect, "task", sql`SELECT id, turn, ${most} AS most FROM (${queues}) AS queue`)
     )
   }
 })
 
-/** The candidates in some heads, and in the lines of their fairness keys. */
-export const toCandidates = (found: ReadonlyArray<Head>, keys: ReadonlyArray<Line>): Array<Candidate> => {
+/** The candidates in the queues' heads, and in the lanes of their fairness keys. */
+export const toCandidates = (found: ReadonlyArray<Head>, keys: ReadonlyArray<Lane>): Array<Candidate> => {
   const byId = new Map(found.map((head) => [head.id, head]))
   return [...found, ...keys].flatMap(({ fairness, first, id: queue, most, waiter }) => {
     const head = byId.get(queue)
-    // A queue that has had its first row since the heads were read waits for the next claim.
+    // A queue that got its first row after the heads were read waits for the next claim.
     if (head === undefined || first === null) return []
     const [{ handler, kind, priority }, limit] = [head, toLimit(head)]
     const rows: Array<[dueAt: number, bytes: number, name: string, id: number]> = JSON.parse(first)
     const candidates = rows.map(([dueAt, bytes, name, id]): Candidate => {
       return { waiter, queue, kind, handler, priority, fairness, limit, dueAt, name, id, bytes, isLastRead: false }
     })
-    return toLine(candidates, most)
+    return toLane(candidates, most)
   })
 }
 
-/** When the first row of these queues becomes due that is not due yet. */
+/** The next future due time in these queues. */
 export const nextOf = (found: ReadonlyArray<Head>): number | null =>
   earliest(found.flatMap(({ next, next_with_key }) => [next, next_with_key]))

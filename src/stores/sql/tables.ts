@@ -1,5 +1,5 @@
-// Every column, declared once. A new one also needs a migration and a line in rows.ts, and the compiler asks for both.
-// One name differs from the code's: `allowance` is `deadlineAfterClaim`.
+// Every column, declared once. A new column also needs a migration and a line in rows.ts, and the compiler asks for
+// both. Two names differ from the code's: `allowance` is `deadlineAfterClaim`, and `sealed` is `isInboxClosed`.
 import type { Fragment } from "effect/sql/Statement"
 import * as Struct from "effect/Struct"
 import { shortHash } from "../../internal/ids.ts"
@@ -144,7 +144,7 @@ export const entryKey = {
   name: text((entry) => entry.name)
 } satisfies Columns<EntryKey & { run: string }>
 
-/** The columns that identify an ending. `name` is its hook's. */
+/** The columns that identify an ending. `name` is the name of its hook. */
 export const endingKey = {
   run: text((ending) => ending.run),
   name: text((ending) => ending.hook),
@@ -155,15 +155,21 @@ const events = { ...numbered, event: text(({ event }) => event) } satisfies Colu
 
 /** All columns of each table. An insert writes every one of them. */
 export const all = {
+  /** `wake_at` is when the run next needs a worker. `id` becomes `ID~KEY` when a new run takes the id. */
   runs: { ...runRow, ...runState, queue: text(({ row }: RunState) => queueOfRun(row).id) },
+  /** The events of histories. `number` is an event's position. */
   events,
+  /** The events that `continueAsNew` has dropped, and that a follower has yet to read. */
   kept_events: events,
+  /** The unread messages in runs' inboxes. */
   messages: { ...numbered, ...signalHead, message: text(({ message }: Numbered & NewMessage) => message) },
+  /** The labels, states, answers, signal keys and deliveries of runs. */
   entries: {
     ...entryKey,
     value: text((entry) => entry.value),
     released_at: millis((entry) => entry.releasedAt ?? null)
   } satisfies Columns<EntryRow & { run: string }>,
+  /** The values that attempts have written to feeds. A run's feeds share one log. */
   feed_batches: {
     ...numbered,
     step: integer((batch) => batch.step),
@@ -173,26 +179,31 @@ export const all = {
     bytes: integer((batch) => batch.bytes),
     text: text((batch) => batch.text)
   } satisfies Columns<BatchRow>,
+  /** The senders of receipts, such as outboxes. Receipts below `settled_below` are dropped. */
   senders: {
     name: text((receipt) => receipt.sender),
     settled_below: text((receipt) => receipt.settledBelow)
   } satisfies Columns<Omit<NewReceipt, "number">>,
+  /** The writes that were stored or refused. */
   receipts: { ...receiptKey, refusal: text((receipt) => receipt.refusal ?? null) } satisfies Columns<NewReceipt>,
+  /** One row for each `Runs.onEnd`. */
   hooks: {
     name: text((hook) => hook.name),
     filter: text(({ filter }) => JSON.stringify(filter)),
-    // These two repeat a part of the filter for plain batches, which do not read it.
+    // `on_success` and `workflow` repeat a part of the filter, so that a plain batch can check it without parsing JSON.
     on_success: integer(({ filter }) => Number(filter.statuses.includes("succeeded"))),
     workflow: text(({ filter }) => filter.workflow ?? null),
     missing_since: millis((hook) => hook.missingSince),
     retired: integer((hook) => Number(hook.isRetired))
   } satisfies Columns<HookRow & StoredHook>,
+  /** The endings that wait for a hook to start its run. */
   endings: {
     ...endingKey,
     ended_at: millis(({ ended }) => ended.endedAt),
     ended: text(({ ended }) => JSON.stringify(ended)),
     outcome: text((ending) => ending.outcome)
   } satisfies Columns<EndingRow>,
+  /** The latest count of each outbox's stuck rows. */
   outboxes: {
     name: text((report) => report.name),
     counted_at: millis((report) => report.at),
@@ -200,12 +211,14 @@ export const all = {
     unreadable: integer((report) => report.unreadable),
     held: integer((report) => report.held)
   } satisfies Columns<OutboxReport>,
+  /** Who follows a run. `number` is the next event that the follower needs. */
   followers: {
     run: text((write) => write.key),
     id: text((write) => write.follower),
     number: integer((write) => write.position),
     ends_at: millis((write) => write.until!)
   } satisfies Columns<Follow>,
+  /** The attempts that wait or run. `id` is the position of the event that made the task. */
   tasks: {
     ...lockedTask,
     ...taskQueue,
@@ -226,6 +239,7 @@ export const all = {
     handler: text((queue) => queue.handler),
     priority: integer((queue) => queue.priority)
   } satisfies Columns<Queue>,
+  /** The tasks of a queue under one limit. `due_at` is null while the limit is full. */
   limited_queues: {
     id: text(({ id }) => id),
     queue: text(({ parent }) => parent.id),
@@ -237,10 +251,12 @@ export const all = {
     fairness: float(({ fairness }) => fairness),
     due_at: millis((): number | null => null)
   } satisfies Columns<LimitedQueue & { fairness: number }>,
+  /** The limits that are locked or have a rate. `next_at` is when the rate allows the next start. */
   limits: {
     name: text((limit) => limit.name),
     next_at: millis((limit) => limit.nextAt)
   } satisfies Columns<{ name: string; nextAt: number }>,
+  /** One row to lock for each line that has runs. Only PostgreSQL needs it. */
   lines: { name: text((name) => name) } satisfies Columns<string>,
   pauses: {
     target: text((pause) => shortHash(nameOfTarget(pause))),
@@ -250,6 +266,7 @@ export const all = {
     since: millis((pause) => pause.since),
     ended_at: millis((pause) => pause.endedAt)
   } satisfies Columns<PauseRow>,
+  /** Facts about the store: `encrypted`, and the id of each outbox that a process with keys has opened. */
   flags: { name: text((name) => name) } satisfies Columns<string>,
   definitions: {
     worker: text((row) => row.worker),
@@ -257,11 +274,13 @@ export const all = {
     published_at: millis((row) => row.publishedAt),
     catalog: text((row) => row.catalog)
   } satisfies Columns<{ worker: string; taskList: string; publishedAt: number; catalog: string }>,
+  /** The ids of keys. A `fingerprint` refuses any other key under that id. */
   encryption_keys: {
     id: text((key) => key.id),
     fingerprint: text((key) => key.fingerprint),
     generation: integer((key) => key.generation)
   } satisfies Columns<{ id: string; fingerprint: string | null; generation: number | null }>,
+  /** Present and past workers. `lease_ends_at` is on the store's clock. */
   workers: {
     id: text((worker) => worker.id),
     task_list: text((worker) => worker.taskList),
@@ -269,6 +288,7 @@ export const all = {
     lease_ends_at: millis((worker) => worker.leaseEndsAt),
     info: text((worker) => worker.info)
   } satisfies Columns<SaveWorker & Record<"lastSeenAt" | "leaseEndsAt", Fragment>, unknown>,
+  /** Each worker's counts for one minute. */
   tallies: {
     minute: millis((tally) => tally.minute),
     worker: text((tally) => tally.worker),

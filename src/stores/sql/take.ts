@@ -1,5 +1,5 @@
-// The second half of a claim. It takes as many rows of each queue and fairness key as were chosen, and not the very rows:
-// workers that have read the same ones then each get their own.
+// The second half of a claim. It takes as many rows of each queue and fairness key as were chosen, but not necessarily
+// the same rows. So workers that have surveyed the same rows each still get work.
 import * as Arr from "effect/Array"
 import { memoize } from "effect/Function"
 import type { Fragment } from "effect/sql/Statement"
@@ -14,7 +14,7 @@ import {
 import { type Columns, float, integer, text } from "./columns.ts"
 import type { Dialect } from "./Dialect.ts"
 import { currentName } from "./formats.ts"
-import { nextInLine } from "./plainInLine.ts"
+import { selectNextInLine } from "./plainInLine.ts"
 import { type Bound, late, prepare } from "./prepared.ts"
 import type { TaskRecord } from "./rows.ts"
 import { columnList, rowsAsSelect } from "./selects.ts"
@@ -29,7 +29,9 @@ export interface Taking extends ClaimRequest {
   readonly floor: number
 }
 
-/** The values for taking some rows. None that is due before them all need be looked at. */
+/**
+ * The values for taking the chosen rows. Their earliest due time is the floor, because no earlier row needs reading.
+ */
 export const toTaking = (request: ClaimRequest, chosen: ReadonlyArray<Candidate>): Taking => ({
   ...request,
   chosen,
@@ -41,9 +43,9 @@ export const toTaking = (request: ClaimRequest, chosen: ReadonlyArray<Candidate>
 export const firstDueAt = (rows: ReadonlyArray<Candidate>): number =>
   rows.reduce((first, { dueAt }) => Math.min(first, dueAt), Infinity)
 
-type InLine = Pick<Candidate, "queue" | "fairness">
+type InLane = Pick<Candidate, "queue" | "fairness">
 
-const byLine = <Row extends InLine>(rows: ReadonlyArray<Row>): Map<string, Array<Row>> =>
+const byLane = <Row extends InLane>(rows: ReadonlyArray<Row>): Map<string, Array<Row>> =>
   Map.groupBy(rows, ({ fairness, queue }) => (fairness === 0 ? queue : `${queue} ${fairness}`))
 
 const shareColumns = {
@@ -61,10 +63,10 @@ export interface Take {
   readonly returning: Fragment
 }
 
-const sharesOf = memoize(({ chosen }: Taking) => [...[...byLine(chosen).values()].entries()])
+const sharesOf = memoize(({ chosen }: Taking) => [...[...byLane(chosen).values()].entries()])
 const shares = (dialect: Dialect): Fragment => rowsAsSelect(dialect, shareColumns, sharesOf)
 
-/** Takes the first rows of each share that no other worker is taking, until their bytes reach `maxBytes`. */
+/** Takes the first rows of each lane that no other worker has locked, until their bytes reach `maxBytes`. */
 const onPostgres = (dialect: Dialect, { returning, set, table, waiter }: Take): Fragment => dialect.sql`
   WITH first AS (
     SELECT row_id, bytes, sum(bytes) OVER (ORDER BY place, due_at, name, id) - bytes AS bytes_before
@@ -78,7 +80,10 @@ const onPostgres = (dialect: Dialect, { returning, set, table, waiter }: Take): 
 
 const largestShare = late<Taking>((taking) => Math.max(...sharesOf(taking).map(([, { length }]) => length)))
 
-/** The same for a file, which has one writer at a time. A LIMIT there cannot depend on the outer row, so rows are numbered. */
+/**
+ * The same for SQLite, which has one writer at a time. A LIMIT there cannot depend on the outer row, so rows are
+ * numbered.
+ */
 const onSqlite = (dialect: Dialect, { returning, set, table, waiter }: Take): Fragment => dialect.sql`
   WITH waiter AS NOT MATERIALIZED (${waiting(dialect, waiter)}),
   numbered AS (
@@ -101,7 +106,7 @@ const taken = currentName("runs")
 
 const smallEvent = (bytes: number): string => `CASE WHEN octet_length(event) <= ${bytes} THEN event END`
 
-/** The statements that take one kind of run, with and without a wait for the disk, and what their rows stand for. */
+/** The statements that take one kind of run, with and without a wait for the disk, and the decoder of their rows. */
 export interface TakesRuns<Row> extends Pick<Take, "waiter"> {
   readonly synced: (taking: Taking) => Bound<Row>
   readonly unsynced: (taking: Taking) => Bound<Row>
@@ -138,10 +143,10 @@ export const takes = memoize((dialect: Dialect) => {
       toClaimedRun: fromNewRun,
       set: sql`is_new = 0, wake_at = ${runsDueAgainAt}, worker = ${worker}, token = ${token},
         attempt_worker = CASE WHEN job = 1 THEN ${worker} END, attempt_started_at = CASE WHEN job = 1 THEN ${now} END`,
-      returning: sql`${columnList(dialect, newRunColumns)}, queue, ${nextInLine(dialect)} AS next,
+      returning: sql`${columnList(dialect, newRunColumns)}, queue, ${selectNextInLine(dialect)} AS next,
         (SELECT ${sql.literal(smallEvent(claimedStartBytes))} FROM ${table("events")} WHERE run = ${sql.literal(taken)}.key AND number = 0) AS start`
     }),
-    // A run that the worker holds already keeps its token.
+    // A run that the worker already owns keeps its token.
     dueRun: takeRuns<TakenDueRun>({
       waiter: "dueRun",
       toClaimedRun: fromDueRun,
@@ -159,12 +164,12 @@ export const takes = memoize((dialect: Dialect) => {
   }
 })
 
-/** Pairs each chosen row with one that was taken in its place. The taken rows of each share must be in order. */
-export const pairUp = <Row extends InLine>(
+/** Pairs each chosen row with a row that was taken for it. The taken rows of each lane must be in order. */
+export const pairUp = <Row extends InLane>(
   chosen: ReadonlyArray<Candidate>,
   taken: ReadonlyArray<Row>
 ): Array<readonly [Candidate, Row]> => {
-  const lines = byLine(taken)
-  const rowOf = new Map([...byLine(chosen)].flatMap(([line, own]) => Arr.zip(own, lines.get(line) ?? [])))
+  const lanes = byLane(taken)
+  const rowOf = new Map([...byLane(chosen)].flatMap(([lane, own]) => Arr.zip(own, lanes.get(lane) ?? [])))
   return chosen.flatMap((candidate) => (rowOf.has(candidate) ? [[candidate, rowOf.get(candidate)!] as const] : []))
 }

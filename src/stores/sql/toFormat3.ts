@@ -1,4 +1,5 @@
-// Converts what formats 1 and 2 have stored. It runs once the columns of format 3 are there, and before the old ones go.
+// Converts what formats 1 and 2 have stored. It runs after the columns of format 3 are added, and before the old
+// columns are dropped.
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import type { SqlError } from "effect/sql/SqlError"
@@ -37,7 +38,7 @@ const pageSize = 5000
 const store = <Row>(dialect: Dialect, bulk: Bulk<Row>, rows: ReadonlyArray<NoInfer<Row>>): Step =>
   dialect.sql`${bulk.make(dialect, rowsAsSelect(dialect, bulk.columns, rows))}`
 
-/** Converts rows a page at a time. `select` gives those that follow a row, or the first ones. */
+/** Converts rows a page at a time. `select` gives the rows after `last`, or the first rows if `last` is undefined. */
 const inPages = Effect.fnUntraced(function* <Row extends object>(
   { sql }: Dialect,
   select: (last: Row | undefined) => Fragment,
@@ -135,7 +136,10 @@ const queueTasks = (dialect: Dialect): Step => {
   )
 }
 
-/** Gives each waiting signal its columns and its key entry. An encrypted message has the same fields in its copy without secrets. */
+/**
+ * Fills the columns and the key entry of each waiting signal. An encrypted message has these fields in its readable
+ * copy.
+ */
 const nameSignals = (dialect: Dialect): Step => {
   const { sql, table } = dialect
   const save = update<Tables.Numbered & Pick<NewMessage, "signal">>("messages", Tables.numbered, Tables.signalHead)
@@ -190,7 +194,10 @@ const recordKeys = (dialect: Dialect): Step => {
   )
 }
 
-/** Gives an `ownCode` to each run that has failed or timed out by no activity, and dismisses those that have been replaced. */
+/**
+ * Gives an `ownCode` to each failed or timed-out run that has no activity's failure, and dismisses the replaced runs
+ * among them.
+ */
 const markFailures = ({ sql, table }: Dialect): Step => {
   const hasFailed = sql`status IN ('failed', 'timedOut') AND status <> 'succeeded'`
   const [failed, timedOut] = ["FAILED", "TIMED_OUT"].map((code) => kindOf(noActivity, code))
@@ -201,7 +208,7 @@ const markFailures = ({ sql, table }: Dialect): Step => {
   )
 }
 
-/** Fills the new columns and tables from the old ones. */
+/** Fills the new columns and tables from the old columns and tables. */
 export const convertRows = Effect.fnUntraced(function* (dialect: Dialect): Effect.fn.Return<void, SqlError> {
   const { isServer, sql, table } = dialect
   if (isServer) {
@@ -227,7 +234,7 @@ export const convertRows = Effect.fnUntraced(function* (dialect: Dialect): Effec
   yield* recordKeys(dialect)
 })
 
-/** Says when each limited queue is due. That needs the new indexes. */
+/** Sets the due time of each limited queue. It needs the new indexes. */
 export const scheduleAllLimits = (dialect: Dialect): Step => {
   const { sql, table } = dialect
   return inPages<{ name: string }>(

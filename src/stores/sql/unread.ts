@@ -1,4 +1,4 @@
-// What an owner is told of a run's inbox, and the few events that come along with a run's row.
+// Reads a run's first unread messages, and a short history, together with the run's row.
 import * as Arr from "effect/Array"
 import type { Fragment } from "effect/sql/Statement"
 import { claimedMessages, type InboxRow, type Unread } from "../../runtime/engine/store/Store.ts"
@@ -30,7 +30,7 @@ type Mail = [
   text: string | null
 ]
 
-/** Some values of each event or message of the run whose key is in a column, as a JSON array of arrays. */
+/** SQL for a JSON array with some values of each event or message of the run whose key is in the column `key`. */
 export const jsonRowsOf = (dialect: Dialect, name: "events" | "messages", key: string, values: string): Fragment =>
   dialect.sql`(SELECT ${jsonArrays(dialect, values, "ORDER BY number")} FROM ${dialect.table(name)} WHERE run = ${dialect.sql.literal(key)})`
 
@@ -62,7 +62,7 @@ export const toInboxRow = ({
 const fromMail = ([number, bytes, signal, request, signal_key, sent_at, message]: Mail): InboxRow =>
   toInboxRow({ number, bytes, signal, request, signal_key, sent_at, message })
 
-/** A run's messages as its owner gets them, up to the first that is too large. */
+/** A run's messages as its owner gets them, up to the first message that is too large. */
 export const toUnread = (record: UnreadRecord): Unread => ({
   token: record.token!,
   events: record.events,

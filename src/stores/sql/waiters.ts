@@ -10,7 +10,7 @@ import { noFloor } from "./Floors.ts"
 import { type Late, late, leaseTime } from "./prepared.ts"
 import { isNamed } from "./selects.ts"
 
-/** The fields of a request, as the parameters of a statement whose values are one or extend one. */
+/** The fields of a `ClaimRequest`, as parameters of a prepared statement. */
 export const asked = {
   now: late<ClaimRequest>(({ now }) => now),
   horizon: late<ClaimRequest>(({ horizon = -noFloor }) => horizon),
@@ -25,8 +25,9 @@ export const asked = {
 export const taskBytes = "octet_length(spec) + coalesce(octet_length(progress), 0)"
 
 /**
- * The rows of one kind that wait, now or for later. `name` and `id` settle a tie between two that are due at the same time, and
- * `is_for_worker` says whether the asking worker may take the row once it is due. Floors.ts explains why a server reads only a window of due times.
+ * The rows of one kind that wait, now or for later. `name` and `id` break a tie between equal due times.
+ * `is_for_worker` says whether the asking worker may take the row once it is due. Floors.ts explains why PostgreSQL
+ * reads only a window of due times.
  */
 export const waiting = (dialect: Dialect, waiter: Waiter): Fragment => {
   const { sql, table } = dialect

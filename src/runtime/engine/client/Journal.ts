@@ -12,12 +12,13 @@ import type { Write } from "../store/writes.ts"
 import { sizeOf } from "./sizeOf.ts"
 
 /**
- * Tries a write once, and says whether it was accepted. After a failure it may or may not be stored, unless that is
- * permanent. What `onQueued` submits is applied after it. To try again, submit the same object, or a start as a repeat.
+ * Tries a write once, and returns whether it was accepted. After a failure that is not permanent, the write may or may
+ * not be stored. A write that `onQueued` submits is applied after this write. To try again, submit the same object, or
+ * for a start a copy with `isRepeat`.
  */
 export type Submit = (write: Write, onQueued?: () => void) => Effect.Effect<boolean, StoreError>
 
-/** `Submit` for many writes, with one fiber for all. If it fails, some of them may be stored. */
+/** `Submit` for many writes, with one fiber for all. If it fails, some of the writes may still be stored. */
 export type SubmitAll = (writes: ReadonlyArray<Write>) => Effect.Effect<ReadonlyArray<boolean>, StoreError>
 
 /** Where a process hands in its writes. */
@@ -38,9 +39,9 @@ interface Entry {
 interface LaneOptions {
   readonly store: Store
   readonly onAnswer: () => void
-  /** Is given each write whose batch has failed. */
+  /** Called with each write whose batch has failed. */
   readonly onFailed: (write: Write) => void
-  /** Whether the lane is for those. */
+  /** Whether the lane is for writes that have failed before. */
   readonly isForRetries: boolean
 }
 
@@ -53,17 +54,20 @@ interface Lane {
 /** The most writes in one transaction. The rest follow in the next. */
 const maxWrites = 500
 
-/** The most data in a batch. A write that is larger goes alone. */
+/** The most bytes in a batch. A larger write goes alone. */
 const maxSize = 8 * 1024 * 1024
 
-/** A transaction has a fixed cost, so one begins beside another only for at least so many writes. */
+/** A transaction has a fixed cost, so a second transaction runs in parallel only for at least this many writes. */
 const minParallelBatch = 16
 
-/** The starts of one line keep their order as the writes of one run do. */
+/** Writes with the same result must keep their order: the writes of one run, and the starts of one line. */
 const orderKeyOf = (write: Write): string =>
   write._tag === "CreateRun" ? (write.run.inLine?.line ?? write.run.key) : "key" in write ? write.key : ""
 
-/** Splits a queue into the next batch and the rest. A run's write does not pass an earlier one that is `underWay`. */
+/**
+ * Splits a queue into the next batch and the rest. A write does not overtake an earlier write of its run that is under
+ * way.
+ */
 const split = (
   queue: ReadonlyArray<Entry>,
   limit: number,
@@ -81,7 +85,7 @@ const split = (
   return [batch, rest.concat(queue.slice(next))]
 }
 
-/** Whether the same writes would fail again: the store says so, or they have met a defect. */
+/** Whether the same writes would fail again: the store says so, or they have caused a defect. */
 const isPermanent = (cause: Cause.Cause<StoreError>): boolean =>
   Cause.hasDies(cause) || Option.exists(Cause.findErrorOption(cause), ({ permanent }) => permanent === true)
 
@@ -103,7 +107,7 @@ const makeLane = Effect.fnUntraced(function* ({
   let closed: Exit.Exit<never, StoreError> | undefined
   let limit = maxWrites
 
-  /** A batch that can never succeed is halved, until only the writes that are to blame fail. */
+  /** A batch that can never succeed is halved, until only the faulty writes fail. */
   const commit = (batch: ReadonlyArray<Entry>): Effect.Effect<void> =>
     Effect.flatMap(Effect.exit(Effect.suspend(() => store.commit(batch.map((entry) => entry.write)))), (exit) => {
       if (Exit.isSuccess(exit)) limit = Math.min(2 * limit, maxWrites)
@@ -144,7 +148,8 @@ const makeLane = Effect.fnUntraced(function* ({
       for (const entry of [...underWay.flat(), ...queue]) entry.resume(closed)
     })
   )
-  // The yield lets more writes join. Beside another batch it would let that one's answer come first, and merge the two.
+  // Yielding lets more writes join. It is skipped for a parallel batch, which would otherwise miss its chance to
+  // overlap.
   const gather = Effect.suspend(() =>
     underWay.length > 0 && queue.length >= minParallelBatch ? Effect.void : Effect.yieldNow
   )
@@ -162,8 +167,9 @@ const makeLane = Effect.fnUntraced(function* ({
 })
 
 /**
- * A write whose batch has failed may be what made it fail or time out. It is tried again in a lane apart, where it holds
- * up no new write. Batches there shrink with each failure, until the culprit is alone, and grow with each success.
+ * A write whose batch has failed may be the cause of the failure. So it is retried in a separate lane, where it holds
+ * up no new write. Batches in that lane shrink with each failure until the culprit is alone, and grow with each
+ * success.
  */
 export const makeJournal = Effect.fnUntraced(function* (
   store: Store
@@ -181,7 +187,8 @@ export const makeJournal = Effect.fnUntraced(function* (
       const [entry, lane] = [{ write, resume }, laneOf(write)]
       lane.add(entry)
       onQueued?.()
-      // A write whose caller has given up must not be stored when an outage ends, long after that.
+      // A retried write is withdrawn if its caller gives up. Otherwise it could be stored much later, when the outage
+      // ends.
       return lane === retries ? Effect.sync(() => lane.remove([entry])) : undefined
     }, blockedOnFresh)
   const submitAll: SubmitAll = (writes) =>

@@ -13,31 +13,31 @@ export interface Offer {
   readonly write: CreateRun
   /** Gives the run to the worker. */
   readonly take: () => void
-  /** Frees the slot that was kept for the run, unless that has been taken. */
+  /** Frees the slot that was kept for the run, unless the worker has taken the run. */
   readonly withdraw: () => void
 }
 
 /** A worker in this process. */
 export interface LocalWorker {
   readonly taskList: string
-  /** Wakes its pollers. */
+  /** Wakes the worker's pollers. */
   readonly poll: Wakeup
-  /** Wakes its rescuer, which looks for what is overdue or cancelled. */
+  /** Wakes the worker's rescuer, which looks for overdue and cancelled work. */
   readonly rescue: Wakeup
-  /** Has it purge the runs whose own retention is over. */
+  /** Makes the worker purge the runs whose own retention is over. */
   readonly purge: Wakeup
-  /** Has it read the pauses again, soon or at once. */
+  /** Makes the worker read the pauses again soon. `readPauses` reads them at once. */
   readonly pauses: Wakeup
   readonly readPauses: Effect.Effect<void, StoreError>
-  /** Has it claim a task that becomes due at this time, as soon as it has a slot. */
+  /** Makes the worker claim a task that becomes due at this time, as soon as it has a slot. */
   readonly expectTask: (dueAt: number, rank?: Rank) => void
-  /** Has it read the new messages of a run that it owns. */
+  /** Makes the worker read the new messages of a run that it owns. */
   readonly collect: (key: string) => void
   readonly info: () => WorkerInfo
   readonly tallies: () => ReadonlyArray<Tally>
-  /** What keeps it from taking work, if anything does. */
+  /** Why the worker cannot take work, if it cannot. */
   readonly problem: () => string | undefined
-  /** Its offer to take a new run without a claim, if it makes one. */
+  /** The worker's offer to take a new run without a separate claim, if it makes one. */
   readonly offer: (created: CreateRun) => Offer | undefined
   /** Unloads a run that was terminated or has timed out. */
   readonly unload: (key: string) => void

@@ -15,22 +15,25 @@ const backoff = Schedule.jittered(Schedule.min([Schedule.exponential("25 millis"
 /** How long a client's call waits for a store that fails or is silent. */
 const callTimeout = 10_000
 
-/** Waiting is counted in ticks, so that a pause of this process is not held against the store. */
+/** The wait is counted in ticks, so that a pause of this process does not count as silence of the store. */
 const tick = 1000
 
-/** How long a worker waits after a permanent failure of something that it cannot do without. */
+/** How long a worker waits before it retries an essential operation that has failed permanently. */
 const afterRefusal = "5 seconds"
 
-/** What is left of a call's timeout, if it has several steps. */
+/** The remaining time of a call that has several steps. */
 const TimeLeft = Context.Reference<{ left: number } | undefined>("effect-pulse/TimeLeft", {
   defaultValue: () => undefined
 })
 
-/** Makes all the `retryBriefly` steps of an Effect, which must come one after another, share one limit. */
+/** Makes all the `retryBriefly` steps of an Effect share one timeout. The steps must run one after another. */
 export const asOneCall = <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
   Effect.suspend(() => Effect.provideService(effect, TimeLeft, { left: callTimeout }))
 
-/** A store's failure as that of one run. What the store will never take is invalid, and not worth another try. */
+/**
+ * Converts a `StoreError` into a `WorkflowError` for one run. A permanent failure becomes `Invalid`, so it is not
+ * retried.
+ */
 export const forRun = <A, R>(id: string, effect: Effect.Effect<A, StoreError, R>): Effect.Effect<A, WorkflowError, R> =>
   Effect.mapError(effect, ({ message, permanent }) => {
     const reason = permanent
@@ -39,9 +42,9 @@ export const forRun = <A, R>(id: string, effect: Effect.Effect<A, StoreError, R>
     return new WorkflowError({ id, reason })
   })
 
-/** Retries what a store fails to do, and logs an outage once, however many fibers meet it. */
+/** Retries failed store operations, and logs an outage once, however many fibers meet it. */
 export class Retries {
-  /** The last failure, until something succeeds. */
+  /** The latest failure. The next success clears it. */
   failure: StoreError | undefined
   #callsAnswered = 0
   #failures = 0
@@ -49,13 +52,13 @@ export class Retries {
   readonly #mayBeSilent: boolean
   readonly #batchesAnswered: () => number
 
-  /** A store in this process always answers, so a first try on it needs no timer. */
+  /** An unshared store always answers, so a first try on it needs no timer. */
   constructor({ shared }: Pick<Store, "shared">, batchesAnswered: () => number) {
     this.#mayBeSilent = shared
     this.#batchesAnswered = batchesAnswered
   }
 
-  /** Goes up while the store does something, so that a call which waits its turn does not take the store for silent. */
+  /** Rises while the store answers anyone, so that a call which is only queued does not take the store for silent. */
   get #answers(): number {
     return this.#callsAnswered + this.#batchesAnswered()
   }
@@ -65,12 +68,12 @@ export class Retries {
     this.#isClosed = true
   }
 
-  /** Tries until the store answers, or says that it never will. For a worker's write that holds a run's data. */
+  /** Retries until the store answers, or reports a permanent failure. Use it for a worker's write of a run's data. */
   retryUnlessPermanent<A, R>(effect: Effect.Effect<A, StoreError, R>): Effect.Effect<A, StoreError, R> {
     return Effect.catch(effect, (first) => this.retryAfter(first, effect))
   }
 
-  /** The same, once a first try has failed. */
+  /** `retryUnlessPermanent`, after a first try has failed. */
   retryAfter<A, R>(first: StoreError, effect: Effect.Effect<A, StoreError, R>): Effect.Effect<A, StoreError, R> {
     return Effect.catch(this.#retry(effect, first), (error) =>
       error.permanent ? Effect.fail(error) : Effect.interrupt
@@ -78,8 +81,8 @@ export class Retries {
   }
 
   /**
-   * Tries until the store answers. For what a worker cannot do without, such as its lease or a claim. A permanent
-   * failure makes it unhealthy, until someone has mended the store.
+   * Retries until the store answers. Use it for what a worker cannot do without, such as its lease or a claim. A
+   * permanent failure makes the worker unhealthy until someone has repaired the store.
    */
   retryForever<A, R>(effect: Effect.Effect<A, StoreError, R>): Effect.Effect<A, never, R> {
     const once = this.retryUnlessPermanent(effect)
@@ -91,7 +94,7 @@ export class Retries {
     })
   }
 
-  /** Tries for a while, unless the failure is permanent. For a client, whose caller is waiting. */
+  /** Retries for up to `callTimeout`, unless the failure is permanent. Use it for a client whose caller is waiting. */
   retryBriefly<A, R>(effect: Effect.Effect<A, StoreError, R>): Effect.Effect<A, StoreError, R> {
     const retry = (first: StoreError): Effect.Effect<A, StoreError, R> => this.#retry(effect, first)
     return this.#mayBeSilent
@@ -99,7 +102,10 @@ export class Retries {
       : Effect.catch(effect, (first) => this.#withinLimit(retry(first)))
   }
 
-  /** A query can take long to give up, so it has a fiber of its own, whose end the caller does not wait for. */
+  /**
+   * A query can be slow to stop, so it runs in its own fiber. After the timeout the caller does not wait for that
+   * fiber.
+   */
   #withinLimit<A, R>(effect: Effect.Effect<A, StoreError, R>): Effect.Effect<A, StoreError, R> {
     return Effect.contextWith((context: Context.Context<R>) => {
       const trying = Effect.runForkWith(context)(effect)
@@ -114,7 +120,7 @@ export class Retries {
     })
   }
 
-  /** Waits until the call's timeout is spent. It spends none while the store only has others to serve first. */
+  /** Waits for the fiber until the call's timeout is spent. Time does not count while the store answers other calls. */
   #await<A>(
     waiter: Waiter,
     trying: Fiber.Fiber<A, StoreError>,
@@ -137,7 +143,10 @@ export class Retries {
     return wait
   }
 
-  /** Nobody may try again after this, so the outage is forgotten and the next failure is logged anew. */
+  /**
+   * There may be no further call to see the store recover, so the outage is forgotten and the next failure is logged
+   * anew.
+   */
   #giveUp(): StoreError {
     const message = `The store has not answered for ${formatMillis(callTimeout)}. Check that it is up and can be reached.`
     const error = this.failure ?? new StoreError({ message })
@@ -145,7 +154,7 @@ export class Retries {
     return error
   }
 
-  /** Goes on after a first failure. It fails only with a permanent error, or once the store is closed. */
+  /** Retries after a first failure. It fails only with a permanent error, or once the store is closed. */
   #retry<A, R>(effect: Effect.Effect<A, StoreError, R>, first: StoreError): Effect.Effect<A, StoreError, R> {
     const mayPass = (error: StoreError): Effect.Effect<boolean> =>
       error.permanent || this.#isClosed ? Effect.succeed(false) : Effect.as(this.#failed(error), true)

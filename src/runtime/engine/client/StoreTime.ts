@@ -8,27 +8,27 @@ import { uniqueId } from "../../../internal/ids.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import { Store } from "../store/Store.ts"
 
-/** A clock that moves by more than this against the monotonic one has been set, or its machine has slept. */
+/** If the wall clock jumps by more than this against the monotonic clock, it has been set or its machine has slept. */
 export const smallestStep = 250
 
 /** How long a measurement of the store's clock is trusted. */
 const trustedFor = 5000
 
 /**
- * The store's time, as this process knows it: its own wall clock, less the skew that it has measured. A step of that
- * wall clock changes the skew, and not the time.
+ * The store's time as this process knows it: the local wall clock minus the measured skew. A jump of the wall clock
+ * changes the skew, and not this time.
  */
 export class MeasuredTime {
   readonly clock: Clock.Clock
-  /** When either clock was last seen to step, on the monotonic clock. */
+  /** The monotonic time at which the local clock or the store's clock last jumped. */
   steppedAt = -Infinity
   readonly #local: Clock.Clock
-  /** Absent if the local clock is the one that counts. */
+  /** Absent if the store has no clock of its own. */
   readonly #storeNow: Store["now"]
   readonly #context: Context.Context<never>
   #keys = 0
   #skew = 0
-  /** How far the wall clock is ahead of the monotonic one. */
+  /** How far the wall clock is ahead of the monotonic clock. */
   #lead: number
   #isMeasured = false
   #trustedUntil = -Infinity
@@ -58,7 +58,7 @@ export class MeasuredTime {
     return this.clock.currentTimeMillisUnsafe()
   }
 
-  /** Makes the key of a run or a worker, which holds the time. Each sorts after the one before. */
+  /** Makes the key of a run or a worker. A key contains the time, and sorts after the previous key. */
   readonly nextKey = (): string => uniqueId(this.#context, this.#keys++)
 
   /** How far this process's wall clock is ahead of the store's, in milliseconds. */
@@ -74,7 +74,7 @@ export class MeasuredTime {
     return monotonicMillis(this.#local) >= this.#trustedUntil
   }
 
-  /** Measures the skew. Those who ask at the same time share one read. */
+  /** Measures the skew. Concurrent callers share one read. */
   readonly measure: Effect.Effect<void, StoreError> = Effect.withFiber(({ context }) => {
     if (this.#storeNow === undefined) return Effect.void
     if (this.#measuring === undefined || this.#measuring.pollUnsafe() !== undefined)
@@ -82,7 +82,10 @@ export class MeasuredTime {
     return Fiber.join(this.#measuring)
   })
 
-  /** The store has read its clock at some moment of the round trip. The skew changes by the least that fits that. */
+  /**
+   * The store reads its clock at some moment of the round trip. The skew changes by the least amount that agrees with
+   * that.
+   */
   #read(storeNow: NonNullable<Store["now"]>): Effect.Effect<void, StoreError> {
     const before = this.clock.currentTimeMillisUnsafe()
     const { steppedAt } = this
@@ -98,7 +101,9 @@ export class MeasuredTime {
     })
   }
 
-  /** Reads the wall clock, and takes any step of it into the skew. Only the store can say whether time has passed. */
+  /**
+   * Reads the wall clock, and adds any jump to the skew. Only the store can say whether that time has really passed.
+   */
   #wall(): number {
     const wall = this.#local.currentTimeMillisUnsafe()
     const now = monotonicMillis(this.#local)
@@ -113,7 +118,7 @@ export class MeasuredTime {
   }
 }
 
-/** Every time that is stored, or compared with a stored one, comes from this service. */
+/** Every time that is stored, or compared with a stored time, comes from this service. */
 export class StoreTime extends Context.Service<StoreTime, MeasuredTime>()("effect-pulse/StoreTime") {
   static readonly layer: Layer.Layer<StoreTime, never, Store> = Layer.effect(
     StoreTime,

@@ -11,7 +11,7 @@ import { StoreTime } from "./StoreTime.ts"
 import { Topics } from "./Topics.ts"
 import { Wakeup } from "./Wakeup.ts"
 
-/** What a fiber waits for. The end of the run wakes it in any case. */
+/** What a fiber waits for. The end of the run wakes the fiber whatever its subject. */
 export type Subject = "result" | "events" | "feed" | `entry ${string}`
 
 /** One fiber's watch on a run. */
@@ -21,19 +21,25 @@ export interface Watcher {
   /** Waits until the subject may have changed since the last wait. It is interrupted once the engine has closed. */
   readonly changed: Effect.Effect<void>
   readonly latch: Latch.Latch
-  /** Gives the run's outcome, if a write of this process has ended the run. That spares a read. */
+  /** The run's outcome, if a write of this process has ended the run. That saves a read. */
   outcome: (() => string) | undefined
-  /** What the last sweep has found: whether the run is parked for a "result", its number of batches for a "feed", and otherwise that of its events. */
+  /**
+   * What the last sweep found. For "result" it is whether the run is parked, for "feed" the number of batches, and
+   * otherwise the number of events.
+   */
   seen: boolean | number
 }
 
-/** A sweep looks after so many watchers in each `pollInterval`, and reads for `pageSize` of them at a time. */
+/** How many watchers a sweep checks in each `pollInterval`, and how many it checks with one read. */
 const [sweepSize, pageSize] = [1000, 200]
 
-/** So many of the latest watchers are on every page, so that a short wait does not queue behind many long ones. */
+/** This many of the newest watchers are on every page, so that a short wait does not queue behind many long waits. */
 const mostRecent = 20
 
-/** Notices wake the watchers that they concern. In case one is lost, a sweep reads how far the watched runs have come. */
+/**
+ * Notices wake the watchers that they concern. In case a notice is lost, a sweep reads the progress of the watched
+ * runs.
+ */
 class RunWatchers {
   readonly #byKey = new Map<string, Map<Subject, Set<Watcher>>>()
   readonly #all = new Set<Watcher>()
@@ -80,13 +86,15 @@ class RunWatchers {
     }
   }
 
-  /** Has the next sweep come now, and look after every watcher. */
+  /** Makes the next sweep run now and check every watcher. */
   sweepAll(): void {
     this.#sweepsAll = true
     this.#sweep.now()
   }
 
-  /** Waits for the next sweep, and makes it. It rests for a millisecond per ten watchers, so the store bears a fixed load. */
+  /**
+   * Waits for the next sweep, and runs it. It rests for a millisecond per ten watchers, which bounds the store's load.
+   */
   sweep(read: (keys: ReadonlyArray<string>) => Effect.Effect<ReadonlyMap<string, Progression>>): Effect.Effect<void> {
     return Effect.gen({ self: this }, function* () {
       yield* this.#sweep.wait
@@ -138,7 +146,10 @@ class RunWatchers {
   }
 }
 
-/** Wakes a watcher if its run has ended, is gone or has moved since the last sweep. A new entry comes with a new event. */
+/**
+ * Wakes a watcher if its run has ended, is gone or has advanced since the last sweep. A new entry always comes with an
+ * event.
+ */
 const compare = (watcher: Watcher, run: Progression | undefined): void => {
   const { subject } = watcher
   const found = subject === "result" ? run?.isParked : subject === "feed" ? run && (run.feedBatches ?? 0) : run?.events

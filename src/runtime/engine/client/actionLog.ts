@@ -1,4 +1,5 @@
-// The log of actions, as receipts of one sender. A receipt keeps the first text that it is settled with, and old ones are dropped.
+// The log of operators' actions is stored as the receipts of this sender. A receipt keeps its first text, and old
+// receipts are dropped.
 import * as Effect from "effect/Effect"
 import type { ActionLog } from "../../contract/actionLog.ts"
 import { briefly, submit } from "./calls.ts"

@@ -1,4 +1,5 @@
-// How the engine calls its store: for how long it tries, and whose failure it is if the store does not answer.
+// The ways in which the engine calls its store. They differ in how long they retry, and in the error that they fail
+// with.
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { StoreError, WorkflowError } from "../../model/WorkflowError.ts"
@@ -20,7 +21,7 @@ export const briefly = <A>(read: Read<A>): Effect.Effect<A, StoreError, Store | 
 export const brieflyFor = <A>(id: string, read: Read<A>): Effect.Effect<A, WorkflowError, Store | Recovery> =>
   forRun(id, briefly(read))
 
-/** Reads for a worker or a long wait, which outlast any outage. */
+/** Reads for a worker or a long wait, and retries through any outage. */
 export const persistently = <A>(read: Read<A>): Effect.Effect<A, never, Store | Recovery> =>
   Effect.contextWith((services: Context.Context<Store | Recovery>) =>
     Context.get(services, Recovery).retryForever(read(Context.get(services, Store)))
@@ -36,7 +37,7 @@ export const submit = (write: Write): Effect.Effect<boolean, StoreError, Journal
 export const submitFor = (id: string, write: Write): Effect.Effect<boolean, WorkflowError, Journal | Recovery> =>
   forRun(id, submit(write))
 
-/** Tries a write until the store answers, or says that it can never take the write. */
+/** Retries a write until the store answers, or reports that it can never accept the write. */
 export const submitPersistently = (write: Write): Effect.Effect<boolean, StoreError, Journal | Recovery> =>
   Effect.contextWith((services: Context.Context<Journal | Recovery>) =>
     Context.get(services, Recovery).retryUnlessPermanent(Context.get(services, Journal).submit(write))
@@ -45,12 +46,12 @@ export const submitPersistently = (write: Write): Effect.Effect<boolean, StoreEr
 /** The store's time. */
 export const storeNow: Effect.Effect<number, never, StoreTime> = StoreTime.useSync((time) => time.now())
 
-/** Measures the store's clock, unless a recent measurement still holds. */
+/** Measures the store's clock, unless a recent measurement is still valid. */
 export const syncClock: Effect.Effect<void, StoreError, StoreTime | Recovery> = StoreTime.use((time) =>
   time.isStale ? Recovery.use((recovery) => recovery.retryBriefly(time.measure)) : Effect.void
 )
 
-/** Runs a client's call on the store's time, and with one limit on how long it waits for the store. */
+/** Runs a client's call after syncing with the store's clock. All its steps share one timeout. */
 export const call = <A, R>(
   steps: Effect.Effect<A, StoreError, R>
 ): Effect.Effect<A, StoreError, R | StoreTime | Recovery> => asOneCall(Effect.andThen(syncClock, steps))

@@ -15,20 +15,20 @@ import { Watchers } from "./Watchers.ts"
 
 type Call<A> = Effect.Effect<A, WorkflowError, Services>
 
-/** A run that is given no id gets its key, which holds the store's time. Until that is known it has no name. */
+/** Names a start in errors. A run without an id gets its key as its id, and that key is not known yet. */
 const nameOf = ({ id, workflow }: StartRequest): string => id ?? workflow
 
 const startOne = (request: StartRequest, origin: Origin): Call<RunRow> =>
   request.debounce ? debounce(request, origin) : createOrFind(request, origin)
 
-/** Gives the new run, or the one that has its id. */
+/** Starts a run. Returns the new run, or the existing run that has the id. */
 export const start = (request: StartRequest, trace: Trace | undefined): Call<RunRow> =>
   callFor(
     nameOf(request),
     StoreTime.use((time) => startOne(request, { key: time.nextKey(), trace }))
   )
 
-/** `start` for at least one run. */
+/** `start` for many runs. `starts` must not be empty. */
 export const startMany = Effect.fnUntraced(function* (
   starts: ReadonlyArray<Traced>
 ): Effect.fn.Return<Array<RunRow>, WorkflowError, Services> {
@@ -46,7 +46,8 @@ export const execute = Effect.fnUntraced(function* (
   const [time, watchers] = [yield* StoreTime, yield* Watchers]
   if (time.isStale) yield* forRun(nameOf(request), syncClock)
   const key = time.nextKey()
-  // It watches before the run is stored, which saves a read. If another run has the id, that one is waited for.
+  // The watch begins before the run is stored, which saves a read. If an existing run has the id, its outcome is
+  // awaited.
   return yield* watchers.watch(key, "result", (watcher) =>
     Effect.flatMap(asOneCall(startOne(request, { key, trace })), (run) =>
       Effect.map(run.key === key ? untilEnded(run, watcher) : outcomeOf(run), (outcome) => [run.id, outcome] as const)

@@ -1,4 +1,4 @@
-// Makes a debounced start, and says what becomes of one. store/debounces.ts has the rule.
+// The client's side of a debounced start. store/debounces.ts has the rule.
 import * as Effect from "effect/Effect"
 import { forEachInOrder } from "../../../internal/forEachInOrder.ts"
 import { cannotDebounce, type DebounceState } from "../../contract/debounces.ts"
@@ -23,7 +23,9 @@ import { StoreTime } from "./StoreTime.ts"
 
 type Call<A> = Effect.Effect<A, WorkflowError, Services>
 
-/** A count, and then the key of the start. So of two starts that have read the same run, the one that was made later wins. */
+/**
+ * A revision is a counter followed by the start's key. So if two starts have read the same run, the later start wins.
+ */
 const nextRevision = (latest: string, key: string): string =>
   `${String(Number(latest.slice(0, 16)) + 1).padStart(16, "0")} ${key}`
 
@@ -35,7 +37,9 @@ const runByKey = (id: string, key: string | undefined): Call<RunRow | undefined>
         ([run]) => run
       )
 
-/** The run that has an id, or its follow-up. It was the latest run of that id at some moment during this call. */
+/**
+ * The run that has an id, or its follow-up. The result was the latest run of that id at some moment during this call.
+ */
 const latestRun = Effect.fnUntraced(function* (
   id: string
 ): Effect.fn.Return<RunRow | undefined, WorkflowError, Services> {
@@ -47,7 +51,7 @@ const latestRun = Effect.fnUntraced(function* (
   return last?.endedAt === null ? last : yield* latestRun(id)
 })
 
-/** The run whose result answers every start of an id so far, under that id. */
+/** The run whose result answers all starts of an id so far. It is returned under that id, even if it is a follow-up. */
 export const findLatest = (id: string): Call<RunRow> =>
   Effect.flatMap(findRun(id), (run) =>
     run.inLine?.debounced && run.endedAt === null && !isReplaced(run)
@@ -55,7 +59,7 @@ export const findLatest = (id: string): Call<RunRow> =>
       : Effect.succeed(run)
   )
 
-/** Stores a start in a run that exists, and says whether that was accepted. */
+/** Stores a start in place of an existing run's start, and returns whether the store accepted it. */
 const storeAmendment = Effect.fnUntraced(function* (
   write: CreateRun
 ): Effect.fn.Return<boolean, WorkflowError, Services> {
@@ -66,13 +70,15 @@ const storeAmendment = Effect.fnUntraced(function* (
   return tries > 1 && !write.receipt && !(yield* runByKey(id, key)) ? yield* untraceable(id) : false
 })
 
-/** Gives the run that has this start or a later one, under the id that it has or will have. */
+/**
+ * Makes a debounced start. Returns the run that has this start or a later one, under the id that it has or will have.
+ */
 export const debounce = Effect.fnUntraced(function* (
   request: StartRequest,
   origin: Origin
 ): Effect.fn.Return<RunRow, WorkflowError, Services> {
   const [id, { atMost, quiet }, at] = [request.id!, request.debounce!, yield* storeNow]
-  // No `inOrder` key can have a tab in it.
+  // No `inOrder` key can contain a tab, so this line is distinct from every user's line.
   const line = lineOf({ key: `debounce\t${id}` })
   let latest = yield* latestRun(id)
   const revision = nextRevision(revisionOf(latest), origin.key)
@@ -82,7 +88,8 @@ export const debounce = Effect.fnUntraced(function* (
     return { ...write, run: { ...write.run, inLine: { ...inLine, debounced: { revision } } } }
   }
   for (; ; latest = yield* latestRun(id)) {
-    // The id that a follow-up waits under names a run of another line.
+    // If `id` is the temporary id of a follow-up, the run found belongs to another line, and its revision does not
+    // count.
     const [isLive, found] = [latest?.endedAt === null, latest?.inLine?.line === line ? revisionOf(latest) : ""]
     yield* (latest && clashOf({ ...summary(latest), id }, request)) ?? Effect.void
     if (isLive && found === "") return yield* cannotDebounce(id)
@@ -97,7 +104,7 @@ export const debounce = Effect.fnUntraced(function* (
   }
 })
 
-/** `debounce` for many starts. Those of one id go one after another, so that the last wins. */
+/** `debounce` for many starts. The starts of one id go one after another, so that the last start wins. */
 export const debounceAll = (starts: ReadonlyArray<Traced>): Call<Array<RunRow>> =>
   forEachInOrder(
     starts,
@@ -106,7 +113,7 @@ export const debounceAll = (starts: ReadonlyArray<Traced>): Call<Array<RunRow>> 
     200
   )
 
-/** How a debounced run that has not ended stands. */
+/** The debounce state of a run that has not ended. */
 export const debounceStateOf = Effect.fnUntraced(function* (
   run: RunRow
 ): Effect.fn.Return<DebounceState | undefined, WorkflowError, Services> {

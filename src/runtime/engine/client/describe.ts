@@ -19,7 +19,10 @@ import { findRun, outlineOf, summary, unlessPurged, withEnd } from "./inspect.ts
 /** What a description shows of a task. */
 type Shown = Pick<TaskRow, "id" | "claim" | "startedAt" | "progress">
 
-/** The call that a job is making under its claim, which is not in its history yet. Only a worker knows a named policy. */
+/**
+ * The call that a job is making under its claim, which is not in its history yet. A named policy is shown as the
+ * default, because only a worker knows it.
+ */
 const callOf = ({ taskList }: RunRow, started: EventOf<"RunStarted">): Event =>
   callOfJob(started, {
     taskList,
@@ -34,11 +37,14 @@ const asTask = ({ startedAt, worker }: FirstAttempt): Shown => ({
   progress: null
 })
 
-/** The open attempts whose tasks are gone. After a resume there are none: its steps get their tasks once a worker has the run. */
+/**
+ * The open attempts whose tasks are gone. Just after a resume none count as gone, because no worker has made their
+ * tasks yet.
+ */
 const goneTasks = (run: RunRow, events: ReadonlyArray<Event>, tasks: ReadonlyMap<number, Shown>): Array<number> =>
   events.at(-1)?._tag === "Resumed" ? [] : [...openSteps(run, events).byTask.keys()].filter((task) => !tasks.has(task))
 
-/** The first page of a run's unread messages, without any that cannot be read. */
+/** The first page of a run's unread messages, without the messages that cannot be read. */
 const inboxOf = ({ id, key }: RunRow): Effect.Effect<Array<Message>, WorkflowError, Services> =>
   Effect.map(
     brieflyFor(id, (store) => store.messages(key, 0, Infinity, pageBytes)),
@@ -51,7 +57,7 @@ const inboxOf = ({ id, key }: RunRow): Effect.Effect<Array<Message>, WorkflowErr
       )
   )
 
-/** The signals on that page. */
+/** The signals on the first page of a run's inbox. */
 export const signalsInInbox = (
   id: string
 ): Effect.Effect<Array<SignalMessage & { readonly at: number }>, WorkflowError, Services> =>
@@ -59,15 +65,16 @@ export const signalsInInbox = (
     messages.filter((message) => message._tag === "Signal")
   )
 
-/** A run that has a worker reads a report within this time. Until then its attempt counts as running. */
+/** A run that has a worker reads a report within this time. Until then the attempt is shown as running. */
 const readWithin = 2000
 
-/** A run, with what it is waiting for or how it ended. It needs none of its code. */
+/** Describes a run, with what it is waiting for or how it ended. It needs none of the run's code. */
 export const describe = Effect.fnUntraced(function* (
   id: string
 ): Effect.fn.Return<RunDescription, WorkflowError, Services> {
   const run = yield* findRun(id)
-  // This is read before the history, which has the attempt from the moment that the run's row no longer does.
+  // The first attempt is read before the history. It moves from the run's row into the history, so this order cannot
+  // miss it.
   const owned = run.job && run.endedAt === null ? yield* brieflyFor(id, (store) => store.unread([run.key])) : undefined
   const stored = yield* withEnd(run, yield* unlessPurged(run, outlineOf(run)))
   const brief = stored.length === 1 && owned?.get(run.key)?.firstAttempt
@@ -77,7 +84,7 @@ export const describe = Effect.fnUntraced(function* (
   const [gone, now] = [goneTasks(run, events, tasks), yield* storeNow]
   const inbox = run.endedAt === null ? yield* inboxOf(run) : []
   const unread = new Map(inbox.flatMap((message) => (message._tag === "Report" ? [[message.task, message]] : [])))
-  // A report is missing if the run has read it since its events were read.
+  // A report is missing if the run has consumed it since the events were read.
   const reports = new Map(gone.map((task) => [task, unread.get(task)]))
   const ended = new Map(
     [...reports].filter(([, report]) => run.status === "parked" || (report && report.at < now - readWithin))

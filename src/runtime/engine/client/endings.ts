@@ -27,13 +27,13 @@ export const toEnding = (outcome: Outcome): Ending => {
   return hasFailed ? { ...ending, ownCode: ownCodeOf(outcome) } : ending
 }
 
-/** Counts a run whose ending has been stored, and reports it if it has failed. */
+/** Updates the metrics for a run whose ending has been stored, and reports the run if it has failed. */
 export const countEnding = (context: Context.Context<never>, run: RunRow, ending: Ending, at: number): void => {
   countRun(context, run.workflow, ending.status, at - run.startedAt)
   if (ending.ownCode !== undefined) reportFailure(context, run, JSON.parse(ending.outcome))
 }
 
-/** Counts a run if a write from outside, which has been accepted, has ended it. */
+/** Updates the metrics if this accepted write from outside has ended the run. */
 export const countIfEnded = (run: RunRow, write: EndRun | Post): Effect.Effect<void> =>
   Effect.map(Effect.context<never>(), (context) => {
     if (write._tag === "EndRun") countEnding(context, run, write.ending, write.at)
@@ -62,7 +62,10 @@ const signalsIn = Effect.fnUntraced(function* (store: Store, { key }: RunRow) {
   return signals
 })
 
-/** A store takes an equal ending for a repeat, so each has a `nonce`, which readers ignore: of two at one moment only one is accepted. */
+/**
+ * The write that ends a run from outside. A store takes an identical ending for a repeat, so each outcome gets a
+ * `nonce`, which readers ignore. Then only one of two simultaneous endings is accepted.
+ */
 export const toEndRun = (time: StoreTime["Service"], run: RunRow, outcome: Outcome): EndRun => {
   const at = time.now()
   return {
@@ -74,7 +77,7 @@ export const toEndRun = (time: StoreTime["Service"], run: RunRow, outcome: Outco
   }
 }
 
-/** A stored signal. One that this process cannot read is known by its head, and cannot be passed on. */
+/** Decodes a stored signal. If this process cannot read it, only its head is known, and it cannot be forwarded. */
 const signalOf = (text: string, head: SignalHead): SignalMessage => {
   const found = Result.getOrUndefined(Result.try(() => read.message(text)))
   return found?._tag === "Signal" ? Struct.omit(found, ["_tag", "at"]) : { ...Struct.omit(head, ["at"]), value: null }
@@ -92,8 +95,9 @@ export const messagesOf = Effect.fnUntraced(function* (
 })
 
 /**
- * Ends a run in the place of its owner. Its unread signals from `startOrSignal` go to a new run. The others are dropped with their
- * keys, so that a repeat delivers them. The write is refused if the inbox has grown since it was read.
+ * Ends a run on behalf of its owner. Unread signals from `startOrSignal` go to a new run. Other signals are dropped
+ * together with their keys, so that sending them again delivers them. The write is refused if the inbox has grown since
+ * it was read.
  */
 export const toEndRunWithInbox = (
   time: StoreTime["Service"],
@@ -115,13 +119,13 @@ export const toEndRunWithInbox = (
   }
 }
 
-/** Ends a run that has timed out. The write is refused if the run has moved on since it was read. */
+/** Ends a run that has timed out. The write is refused if the run has advanced since it was read. */
 const timeOut = Effect.fnUntraced(function* (store: Store, time: StoreTime["Service"], run: RunRow, given: Outcome) {
   const events = (yield* store.progressions([run.key])).get(run.key)?.events ?? 0
   return { ...toEndRunWithInbox(time, run, given, yield* messagesOf(store, run)), events }
 })
 
-/** The write that ends a run from outside. Its body is not run again, so none of its finalizers are. */
+/** The write that ends a run from outside. The body is not run again, so none of its finalizers run. */
 export const abort = (
   store: Store,
   time: StoreTime["Service"],

@@ -20,7 +20,7 @@ import { deliver, earlierUses, isAmong, isKeyKnown, type Outgoing, toOutgoing } 
 
 type Kind = EntryRow["kind"]
 
-/** An entry's stored value. Once the run has ended, that is final. */
+/** An entry's stored value. The value is final once the run has ended. */
 interface Found {
   readonly value: string | undefined
   readonly hasEnded: boolean
@@ -37,8 +37,8 @@ const valueOf = (
   )
 
 /**
- * Waits until an entry has another value than `last`, or its run has ended. It outlasts an outage, as a wait for a result
- * does. `check` may fail it each time that neither is so.
+ * Waits until an entry's value differs from `last`, or its run has ended. The wait outlasts an outage. `check` runs
+ * after each wake-up that finds no change, and may fail the wait.
  */
 const nextValue = (
   run: RunRow,
@@ -62,7 +62,7 @@ const nextValue = (
     )
   )
 
-/** Fails if a request has been answered, and that answer has been purged. Its key is released no sooner than it has one. */
+/** Fails if a request's answer has been purged. A request's key is released only once the request has been answered. */
 const checkNotPurged = Effect.fnUntraced(function* (
   { id, key }: RunRow,
   { entry, message }: Outgoing
@@ -77,7 +77,10 @@ const checkNotPurged = Effect.fnUntraced(function* (
 
 const alreadyEnded = (id: string): WorkflowError => new WorkflowError({ id, reason: { _tag: "AlreadyEnded" } })
 
-/** The answer of an earlier run with the id, unless that never took the request. It fails if one has ended with it in hand. */
+/**
+ * The answer from an earlier run with the same id, if such a run took the request. It fails if that run took the
+ * request but ended without answering.
+ */
 const earlierAnswer = Effect.fnUntraced(function* (
   run: RunRow,
   signal: Outgoing
@@ -123,7 +126,7 @@ export const state = Effect.fnUntraced(function* (id: string, name: string) {
   return Arr.head(yield* toValues(run, yield* valueOf(run, "state", name)))
 })
 
-/** That value, and then each new one until the run ends. */
+/** Streams a state's latest value, and then each new value until the run ends. */
 export const stateChanges = (id: string, name: string): Stream.Stream<Schema.Json, WorkflowError, Services> =>
   Stream.unwrap(
     Effect.map(findRun(id), (run) =>

@@ -1,4 +1,4 @@
-// What happens to a run whose deadline has passed, with the facts of that moment.
+// Decides what happens to a run whose deadline has passed, and records what the run was waiting for.
 import * as Effect from "effect/Effect"
 import { changedAt, graceLeft, type GraceReader } from "../../contract/grace.ts"
 import { orphaned } from "../../decider/outcome.ts"
@@ -23,7 +23,7 @@ import { queueOf, type QueueSnapshot } from "./queueSnapshot.ts"
 type Aborted = Extract<Outcome, { _tag: "Aborted" }>
 type Waiting = NonNullable<Aborted["waiting"]>[number]
 
-/** How many of a run's open attempts go on record when it times out. */
+/** How many of a run's open attempts are recorded when it times out. */
 const mostWaiting = 100
 
 const stateOf = (task: TaskRow, snapshot: QueueSnapshot): Effect.Effect<Waiting, never, Services> => {
@@ -68,7 +68,9 @@ const eventsOf = ({ key }: RunRow): Effect.Effect<ReadonlyArray<Event>, never, S
     Effect.catchDefect(() => Effect.succeed([]))
   )
 
-/** With no pause in force or within the grace, no run is read. */
+/**
+ * How much of a run's grace is left, allowing for pauses. It reads no run unless a pause is in force or has just ended.
+ */
 const graceAfterPauses = Effect.fnUntraced(function* ({ id }: RunRow, now: number) {
   const all = yield* persistently((store) => store.pauses())
   const recent = all.filter((pause) => isInForce(pause) || changedAt(pause) > now - timeoutGrace)
@@ -82,8 +84,9 @@ const graceAfterPauses = Effect.fnUntraced(function* ({ id }: RunRow, now: numbe
 })
 
 /**
- * The write for a run whose deadline has passed. The timeout cancels the body, and moves the deadline to the end of the
- * grace. That deadline ends the run unless pauses move it again. The first does too if the body has not begun and has nothing to undo.
+ * The write for a run whose deadline has passed. The first deadline cancels the body, and moves the deadline to the end
+ * of the grace. The second deadline ends the run, unless pauses move it again. A run whose body has not begun has
+ * nothing to undo, and ends at the first deadline.
  */
 export const expire = Effect.fnUntraced(function* (
   run: RunRow,
@@ -109,7 +112,7 @@ export const expire = Effect.fnUntraced(function* (
   if (grace === 0) return yield* endWith({ ...terminatedAfterGrace(timeout), ...facts })
   if (events.length === 1) return yield* endWith(timedOut, { events: 1 })
 
-  // The message has the time of the deadline, so that it goes before any timer that was due later. A body ignores a second one.
+  // The message is dated at the deadline, so that it goes before any timer that was due later. A body ignores a repeat.
   const message = JSON.stringify({ _tag: "Cancel", at: deadline, timedOut } satisfies Message)
   return {
     _tag: "Post",

@@ -1,4 +1,4 @@
-// Reads the log of a run's feeds. The readers in this process that have come equally far share each wait and each read.
+// Reads the log of a run's feeds. Readers in this process that are at the same position share each wait and each read.
 import type * as Context from "effect/Context"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
@@ -23,7 +23,7 @@ const pageBytes = 2 ** 20
 /** A run, and the number of the next batch that a reader needs. */
 class Cursor extends Data.Class<{ readonly id: string; readonly key: string; readonly from: number }> {}
 
-/** The next batches. There are none only if the run had ended, at `endedAt`, before they were looked for. */
+/** The next batches. The page is empty only if the run had ended, at `endedAt`, before the read. */
 interface Page {
   readonly batches: ReadonlyArray<FeedBatch>
   readonly endedAt: number | null
@@ -56,13 +56,14 @@ export const makeFeedReader = Effect.fnUntraced(function* (
   const pages = yield* Effect.provideContext(RcMap.make({ lookup: awaitPage }), services)
   const next = Effect.fnUntraced(function* (cursor: Cursor) {
     const { batches, endedAt } = yield* Effect.scoped(RcMap.get(pages, cursor))
-    // A purge also leaves no batch to be found, and a resume may have come since a shared read began.
+    // An empty page may also mean a purge, and a resume may have come since the shared read began. So the run is read
+    // again.
     const isOver = batches.length === 0 && (yield* reread(cursor)).endedAt === endedAt
     const rest = new Cursor({ ...cursor, from: cursor.from + batches.length })
     return [batches, isOver ? Option.none() : Option.some(rest)] as const
   })
   const open = Effect.fnUntraced(function* (id: string, from: number | undefined) {
-    // As `result` does, a new reader takes the run of the latest debounced start. An offset is of a run that has had its turn.
+    // Like `result`, a new reader follows the latest debounced start. An offset belongs to the run that has the id now.
     const { key } = yield* from === undefined ? findLatest(id) : findRun(id)
     if (from !== undefined && (yield* brieflyFor(id, (store) => store.feedBatches(key, from, 0))).length === 0)
       return yield* unknownOffset(id)

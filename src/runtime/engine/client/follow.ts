@@ -1,4 +1,5 @@
-// Streams a run's events. A follower has the store keep what `continueAsNew` would drop before it is read.
+// Streams a run's events. A follower registers with the store, which then keeps the unread events that `continueAsNew`
+// drops.
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
@@ -17,7 +18,9 @@ import { eventsOf, findRun, unlessPurged, withEnd } from "./inspect.ts"
 /** How long the store keeps events for a follower that has gone silent. */
 const followerTimeout = 300_000
 
-/** Says where a follower stands, until the Scope closes. One that may only read the store goes without, and gets no notices. */
+/**
+ * Stores a follower's position until the Scope closes. With read-only access this fails silently, and no notices come.
+ */
 const register = Effect.fnUntraced(function* (key: string, position: () => number) {
   const [time, { submit }] = [yield* StoreTime, yield* Journal]
   const follower = time.nextKey()
@@ -31,7 +34,10 @@ const register = Effect.fnUntraced(function* (key: string, position: () => numbe
   yield* Effect.forkScoped(Effect.forever(Effect.delay(save(true), followerTimeout / 3)))
 })
 
-/** The events from one position and before another, which a `continueAsNew` has dropped. It fails if any is lost. */
+/**
+ * Reads the events from `from` up to `before`, which a `continueAsNew` has dropped. It fails if any of them was not
+ * kept.
+ */
 const dropped = Effect.fnUntraced(function* (run: RunRow, from: number, before: number) {
   const kept = yield* brieflyFor(run.id, (store) => store.keptEvents(run.key, from, before))
   const events = yield* decoding(run.id, () => kept.map(readToShow.event))

@@ -15,7 +15,9 @@ export interface Succession {
   readonly messages: ReadonlyArray<OutboundMessage>
 }
 
-/** What the write that ends a run has to add, if any of its unread signals go on. `ended` is the run after that write. */
+/**
+ * What a run's ending must add if any unread signals are forwarded. `ended` is the run as it will be after that write.
+ */
 export const successionOf = (
   time: StoreTime["Service"],
   ended: RunRow & { readonly endedAt: number },

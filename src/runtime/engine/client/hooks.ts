@@ -1,4 +1,4 @@
-// Says how the stored hooks stand, and deals with those that no worker has any more.
+// Describes the stored hooks, and retires the hooks that no worker has any more.
 import * as Effect from "effect/Effect"
 import { formatMillis } from "../../../internal/duration.ts"
 import { counted } from "../../../internal/text.ts"
@@ -8,10 +8,13 @@ import type { HookRow } from "../store/hooks.ts"
 import { briefly, storeNow } from "./calls.ts"
 import type { Services } from "./services.ts"
 
-/** After so many milliseconds in which the workers have lacked a hook, no more endings are stored for it. */
+/** A hook gets no more endings once no worker has had it for this many milliseconds. */
 const retireAfter = 7 * 24 * 60 * 60 * 1000
 
-/** Describes the hooks that have these rows. One that was being removed as a run ended has that ending, and no row. */
+/**
+ * Describes the hooks with these rows. A hook that was removed just as a run ended has that ending but no row, and is
+ * listed too.
+ */
 const describe = Effect.fnUntraced(function* (
   rows: ReadonlyArray<HookRow>
 ): Effect.fn.Return<Array<HookDescription>, StoreError, Services> {
@@ -39,8 +42,8 @@ const warningFor = ({ name, waiting }: HookDescription, left: number): string =>
   `Put it back among the handlers, or call Runs.removeHook("${name}").`
 
 /**
- * Warns of each hook that no worker has, and in the end retires it, so that a deploy which has removed a hook does not fill the
- * store. Only a worker calls this, so a time with no worker at all retires nothing.
+ * Warns of each hook that no worker has, and eventually retires it, so that a hook removed by a deploy does not fill
+ * the store. Only a worker runs this check, so nothing is retired while no worker runs at all.
  */
 export const checkHooks: Effect.Effect<void, StoreError, Services> = Effect.gen(function* () {
   const rows = yield* briefly((store) => store.hooks())

@@ -22,14 +22,14 @@ export const findRun = Effect.fnUntraced(function* (id: string): Effect.fn.Retur
   return run ?? (yield* new WorkflowError({ id, reason: { _tag: "NotFound" } }))
 })
 
-/** A run's row as it is now, for a wait that outlasts an outage. It fails if the run has been purged. */
+/** Reads a run's row again, retrying through any outage. It fails if the run has been purged. */
 export const reread = ({ id, key }: Pick<RunRow, "id" | "key">): Effect.Effect<RunRow, WorkflowError, Services> =>
   Effect.flatMap(
     persistently((store) => store.runsByKey([key])),
     ([run]) => (run ? Effect.succeed(run) : new WorkflowError({ id, reason: { _tag: "NotFound" } }))
   )
 
-/** A run's stored events, from a position and before another. With `readToShow` they need no key. */
+/** A run's stored events from position `from` up to `before`. With `readToShow` they need no encryption key. */
 export const eventsOf = (
   { id, key }: RunRow,
   from = 0,
@@ -41,7 +41,10 @@ export const eventsOf = (
     (stored) => decoding(id, () => stored.map(event))
   )
 
-/** A run's stored events. In a large history the values of steps are left out, and without its key all values are. */
+/**
+ * A run's stored events. A large history lacks the values of its steps, and without the encryption key all values are
+ * missing.
+ */
 export const outlineOf = ({ id, key }: RunRow): Effect.Effect<Array<Event>, WorkflowError, Services> =>
   readOutline(
     (from) => brieflyFor(id, (store) => store.history(key, from, Infinity, pageBytes)),
@@ -59,7 +62,7 @@ export const startOf = (
 ): Effect.Effect<EventOf<"RunStarted"> | undefined, WorkflowError, Services> =>
   Effect.map(eventsOf(run, 0, 1, readers), ([first]) => (first?._tag === "RunStarted" ? first : undefined))
 
-/** Fails if a read from a run's first event on has found none, because the run has been purged since its row was read. */
+/** Fails with `NotFound` if a read of a whole history is empty, which means that the run has just been purged. */
 export const unlessPurged = (
   { id }: RunRow,
   read: Effect.Effect<Array<Event>, WorkflowError, Services>
@@ -70,7 +73,9 @@ export const unlessPurged = (
     () => new WorkflowError({ id, reason: { _tag: "NotFound" } })
   )
 
-/** Adds a run's end to its events. The row must be read first: once it says that the run has ended, history is complete. */
+/**
+ * Appends a run's end to its events. Read the row before the events: if the row says "ended", the history is complete.
+ */
 export const withEnd = (
   run: RunRow,
   events: Array<Event>,
@@ -112,15 +117,16 @@ export const summary = ({
 const historyOf = (run: RunRow, readers: typeof read): Effect.Effect<Array<Event>, WorkflowError, Services> =>
   Effect.flatMap(unlessPurged(run, eventsOf(run, 0, undefined, readers)), (events) => withEnd(run, events, readers))
 
-/** A run's history, with or without its key. It needs none of its code. */
+/** A run's history. It needs neither the run's code nor its encryption key. */
 export const history = (id: string): Effect.Effect<Array<Event>, WorkflowError, Services> =>
   Effect.flatMap(findRun(id), (run) => historyOf(run, readToShow))
 
-/** A run's history with its values, and what waits beside it, for a replay. */
+/** A run's history with its values, its inbox and its checkpoints, for a replay. */
 export const exportHistory = Effect.fnUntraced(function* (id: string) {
   const run = yield* findRun(id)
   const { key, taskList, workflow } = run
-  // A message moves from the inbox to the history, so they are read in that order. A run ignores a repeat.
+  // A message moves from the inbox to the history, so the inbox is read first. A message that is in both is ignored
+  // once.
   const waiting = Effect.all([messagesOf(key), checkpointsOf(key)])
   const [inbox, checkpoints] =
     run.endedAt === null ? yield* Effect.catchDefect(forRun(id, waiting), (defect) => unreadable(id, defect)) : [[], []]

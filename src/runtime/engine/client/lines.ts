@@ -1,4 +1,4 @@
-// What a client says about lines, and how it keeps many starts of one line in order.
+// Describes lines for a client, and keeps many starts of one line in order.
 import * as Effect from "effect/Effect"
 import { type HeldLine, mostHeldLines, wouldLeaveLine } from "../../contract/lines.ts"
 import type { LiveState } from "../../contract/description.ts"
@@ -25,7 +25,7 @@ export const placeInLine = Effect.fnUntraced(function* (
   return first ? { behind: { id: first.id, status: first.status, holds: holdsLine(first), ahead: line!.ahead } } : own
 })
 
-/** The failed runs behind which others wait. */
+/** The failed runs that hold up a line. */
 export const heldLines: Effect.Effect<Array<HeldLine>, StoreError, Services> = Effect.gen(function* () {
   const held = yield* briefly((store) => store.heldLines(mostHeldLines))
   const runs = held.length === 0 ? [] : yield* briefly((store) => store.runsByKey(held.map(({ key }) => key)))
@@ -33,13 +33,15 @@ export const heldLines: Effect.Effect<Array<HeldLine>, StoreError, Services> = E
   return held.flatMap(({ key, waiting }) => (holders.has(key) ? { ...holders.get(key)!, waiting } : []))
 })
 
-/** Refuses to replace the run that holds a line by a run that is not in that line. */
+/** Refuses to replace a run that holds a line with a run that is not in that line. */
 export const checkTakesPlace = (replaced: RunRow | null, { inOrder }: InLines): Effect.Effect<void, WorkflowError> =>
   replaced && holdsLine(replaced) && replaced.inLine!.line !== (inOrder && lineOf(inOrder))
     ? wouldLeaveLine(replaced.id)
     : Effect.void
 
-/** Makes each start of a line depend on the one before it, so that none passes a start that has failed or been refused. */
+/**
+ * Makes each start in a line depend on the start before it, so that none overtakes a start that failed or was refused.
+ */
 export const inSequence = (writes: ReadonlyArray<CreateRun>): Array<CreateRun> => {
   const latest = new Map<string, string>()
   return writes.map((write) => {

@@ -13,7 +13,7 @@ type Listing<A> = Effect.Effect<ReadonlyArray<A>, StoreError, Services>
 
 const mostWorkflows = 500
 
-/** Reads the runs that pass a filter, or gives `none` if no run can. */
+/** Reads the runs that match a filter, or returns `none` if no run can match. */
 const filtered = <A>(
   options: ListOptions,
   none: A,
@@ -36,12 +36,12 @@ export const list = (options: ListOptions): Listing<RunSummary> =>
 export const count = (options: CountOptions): Effect.Effect<number, StoreError, Services> =>
   filtered(options, 0, (store, filter) => store.countRuns(filter))
 
-/** The activities that runs are retrying, or have failed by. */
+/** The activities that runs are retrying, or that have made runs fail. */
 export const failures: Listing<FailingActivity> = briefly((store) =>
   Effect.map(store.failures("activities"), toFailingActivities)
 )
 
-/** The workflows whose runs have failed by no activity. */
+/** The workflows whose runs have failed for a reason other than an activity. */
 export const ownFailures: Listing<FailingWorkflow> = briefly((store) =>
   Effect.map(store.failures("workflows"), toFailingWorkflows)
 )

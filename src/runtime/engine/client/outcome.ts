@@ -25,7 +25,7 @@ export const OnParked = Context.Reference<(id: string, reason: string) => Effect
   }
 )
 
-/** A waiter fires its run's timeout, because there may be no worker to do it. */
+/** A caller that waits for a run also fires the run's timeout, because there may be no worker to do it. */
 const expireIfDue = Effect.fnUntraced(function* (waited: RunRow): Effect.fn.Return<void, WorkflowError, Services> {
   const [run, time] = [yield* reread(waited), yield* StoreTime]
   if (time.isStale) yield* (yield* Recovery).retryForever(time.measure)
@@ -39,13 +39,14 @@ const awaitChange = (run: RunRow, { changed }: Watcher): Effect.Effect<void, Wor
   run.deadline === null
     ? changed
     : StoreTime.use((time) =>
-        // With a clock that has to be measured first, the time that is left may be far too long.
+        // If the store's clock has not been measured recently, the computed wait could be far too long, so it is
+        // skipped.
         Effect.flatMap(Effect.timeoutOption(changed, time.isStale ? 0 : run.deadline! - time.now()), (hasChanged) =>
           Option.isSome(hasChanged) ? Effect.void : expireIfDue(run)
         )
       )
 
-/** The outcome of a stored run. `watcher` must be older than the row. */
+/** Waits for the outcome of a stored run. `watcher` must have been registered before `run` was read. */
 export const untilEnded = Effect.fnUntraced(function* (
   run: RunRow,
   watcher: Watcher

@@ -12,7 +12,7 @@ export interface Outline {
   bytes: number
 }
 
-/** An event of up to so many bytes is always kept whole. */
+/** An event of up to this many bytes is always kept whole. */
 const small = 512
 
 const withoutValue = (event: Event): Event => {
@@ -23,7 +23,7 @@ const withoutValue = (event: Event): Event => {
   return event
 }
 
-/** Reads the events before position `end`, or all of them. It dies if one cannot be read. */
+/** Reads the events before position `end`, or all events. It dies if an event cannot be read. */
 export const readOutline = Effect.fnUntraced(function* <E, R>(
   readPage: (from: number) => Effect.Effect<ReadonlyArray<string>, E, R>,
   end = Infinity,
@@ -35,7 +35,8 @@ export const readOutline = Effect.fnUntraced(function* <E, R>(
     if (page.length === 0) break
     for (const [index, [position, event]] of positioned(page.map(readers.event), from).entries()) {
       const { length } = page[index]!
-      // A run that has continued as new since the last page has dropped what was read of it.
+      // If the run has continued as new since the last page, the events read so far have been dropped, except the
+      // first.
       if (event._tag === "ContinuedAsNew") outline.events.length = 1
       const kept = (outline.bytes += length) > pageBytes && length > small ? withoutValue(event) : event
       if (kept !== event) outline.omitted.add(position)

@@ -1,4 +1,5 @@
-// The ended run of a schedule or a watch may have the only copy of a state that its next run needs. No purge removes it then.
+// The ended run of a schedule or a watch may have the only copy of a state that its next run needs. A purge must then
+// keep that run.
 import * as Effect from "effect/Effect"
 import { movesTo } from "../../model/moves.ts"
 import { scheduleOf, watchOf } from "../../model/ownRuns.ts"
@@ -12,12 +13,12 @@ import type { Services } from "./services.ts"
 
 const isMoving = Effect.fnUntraced(function* (run: RunRow) {
   if (run.status !== "terminated") return false
-  // A listing has no outcomes.
+  // The rows of a listing have no outcomes, so the run is read again.
   const detail = (yield* briefly((store) => store.runById(run.id)))?.detail
   return typeof detail === "string" && movesTo(JSON.parse(detail)) !== undefined
 })
 
-/** It gives `undefined` if this process cannot read the state. */
+/** A watch's latest state, or `undefined` if this process cannot read it. */
 const stateOf = (run: RunRow): Effect.Effect<WatchState | undefined, never, Services> =>
   Effect.match(eventsOf(run), {
     onSuccess: (events) =>
@@ -39,6 +40,9 @@ const hasOnlyState = Effect.fnUntraced(function* (run: RunRow) {
   return (yield* isMoving(run)) || (watch !== undefined && (yield* hasOnlyMemory(run, watch)))
 })
 
-/** Some ended runs, without those that have yet to start on another task list, or that alone know which files a watch has taken. */
+/**
+ * Leaves out the ended runs that must not be purged yet: a schedule or watch that has yet to start on another task
+ * list, and a run that alone knows which files a watch has taken.
+ */
 export const withoutOwnStates = (runs: ReadonlyArray<RunRow>): Effect.Effect<Array<RunRow>, StoreError, Services> =>
   Effect.filter(runs, (run) => Effect.map(hasOnlyState(run), (isNeeded) => !isNeeded))

@@ -9,7 +9,7 @@ import { LocalWorkers } from "./LocalWorkers.ts"
 import type { Services } from "./services.ts"
 import { StoreTime } from "./StoreTime.ts"
 
-/** How often a caller reads the records of the workers that it waits for, in milliseconds. */
+/** How often `pause` reads the records of the workers that it waits for, in milliseconds. */
 const checkEvery = 50
 
 const findPause = (target: PauseTarget): Effect.Effect<PauseRow | undefined, StoreError, Services> =>
@@ -22,7 +22,10 @@ const tellLocalWorkers = LocalWorkers.use((workers) =>
   Effect.forEach([...workers.values()], ({ readPauses }) => briefly(() => readPauses), { discard: true })
 )
 
-/** Whether each worker of the list obeys a pause or has no lease. A worker reads the pauses whenever it gains its lease. */
+/**
+ * Whether every worker of the task list either obeys the pause or has no lease. A worker reads the pauses when it gains
+ * its lease.
+ */
 const isObeyed = Effect.fnUntraced(function* ({ id, taskList }: PauseRow) {
   if (!(yield* Store).shared) return true
   const [workers, local] = [yield* briefly((store) => store.workers()), yield* LocalWorkers]

@@ -4,7 +4,7 @@ import type { StoreError } from "../../model/WorkflowError.ts"
 import { briefly } from "./calls.ts"
 import type { Services } from "./services.ts"
 
-/** What workers have published, present and past. */
+/** The definitions that present and past workers have published. */
 export const publications: Effect.Effect<Array<Publication>, StoreError, Services> = Effect.gen(function* () {
   const rows = yield* briefly((store) => store.catalogs?.() ?? Effect.succeed([]))
   const workers = new Map((yield* briefly((store) => store.workers())).map((worker) => [worker.id, worker]))

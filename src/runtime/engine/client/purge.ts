@@ -14,7 +14,9 @@ import { StoreTime } from "./StoreTime.ts"
 import { isKeptAt, keptUntil } from "../store/retention.ts"
 import { type EntryRow, type RunRow, Store } from "../store/Store.ts"
 
-/** How many runs and entries are purged at a time. They are few, so that the writes of live runs get their turn in between. */
+/**
+ * How many runs and entries are purged at a time. The batches are small, so that the writes of live runs go in between.
+ */
 export const [page, entriesAtOnce] = [200, 2000]
 
 /** Removes the entries of one kind that were released by a time, and counts them. */
@@ -26,13 +28,13 @@ const removeEntries = Effect.fnUntraced(function* (kind: EntryRow["kind"], relea
   }
 })
 
-/** Whether a resume may still reach a run. A cancelled one is resumed only with its own parent. */
+/** Whether a run can still be resumed. A cancelled run is resumed only together with its parent. */
 const isResumable = (run: RunRow): boolean =>
   !isReplaced(run) && (run.status === "failed" || (run.status === "cancelled" && run.parent?.attached === true))
 
 /**
- * Some ended runs, without the children that a resume of their parent needs. Parent and child normally end, and so are
- * purged, at about the same time. That no longer holds once either has a retention of its own.
+ * Leaves out the children that a resume of their parent would need. A parent and its child normally end, and so are
+ * purged, at about the same time. That is not so if either has its own retention.
  */
 const withoutNeeded = Effect.fnUntraced(function* (runs: ReadonlyArray<RunRow>, at: number) {
   const parentOf = ({ parent, status }: RunRow): string | undefined =>
@@ -47,7 +49,10 @@ const withoutNeeded = Effect.fnUntraced(function* (runs: ReadonlyArray<RunRow>, 
   })
 })
 
-/** Removes those of some runs that had ended by a time and that nothing keeps, each in one transaction, and counts them. */
+/**
+ * Purges the given runs that had ended by `endedBy` and that nothing needs, and counts them. Each run is removed
+ * atomically.
+ */
 export const removeEach = Effect.fnUntraced(function* (
   runs: ReadonlyArray<RunRow>,
   endedBy: number
@@ -80,7 +85,10 @@ export const eraseRemoved: Effect.Effect<void, never, Store> = Store.use(
   (store) => store.eraseRemoved?.() ?? Effect.void
 )
 
-/** Removes the runs that ended at least `age` milliseconds ago, erases their values, and counts them and those that stay. */
+/**
+ * Removes the runs that ended at least `age` milliseconds ago, and erases their values. Counts the runs purged and
+ * kept.
+ */
 export const purge = Effect.fnUntraced(function* (age: number): Effect.fn.Return<Purge, StoreError, Services> {
   yield* syncClock
   const endedBy = (yield* storeNow) - age
@@ -93,20 +101,20 @@ export const purge = Effect.fnUntraced(function* (age: number): Effect.fn.Return
 /** The time between two sweeps: a tenth of the retention, but at least a second and at most an hour. */
 export const sweepPeriod = (retention: number): number => Math.min(Math.max(retention / 10, 1000), 3_600_000)
 
-/** Removes what has outlived a retention. With none, that is only the entries of deliveries. */
+/** Removes what has outlived a retention. With an infinite retention it removes only the `delivery` entries. */
 const sweep = Effect.fnUntraced(function* (retention: number): Effect.fn.Return<void, StoreError, Services> {
   yield* syncClock
   const releasedBy = (yield* storeNow) - (retention < Infinity ? retention : 0)
   yield* removeEntries("delivery", releasedBy)
   if (retention === Infinity) return
-  // A key that outlasted its answer would leave a repeat with none, so keys go first.
+  // Keys go first. A key that outlasted its answer would leave a repeated request without an answer.
   const entries = (yield* removeEntries("key", releasedBy)) + (yield* removeEntries("answer", releasedBy))
   if (entries + (yield* removeRuns(releasedBy)) > 0) yield* eraseRemoved
 })
 
 /**
- * Sweeps by the engine's retention until the Scope closes. With no retention it holds no timer, so that an idle engine stays
- * idle. It then relies on its workers, which call the function that it gives whenever they look for work.
+ * Sweeps by the engine's retention until the Scope closes. Without a retention it holds no timer, so that an idle
+ * engine stays idle. Workers then trigger the sweeps, by calling the returned function whenever they look for work.
  */
 export const keepSweeping = Effect.fnUntraced(function* (
   retention: number

@@ -9,8 +9,8 @@ import type { Services } from "./services.ts"
 import { readTaskList, taskListNames } from "./taskLists.ts"
 
 /**
- * Says how a task list looks to something that waits on it. A timeout may be noticed late, so workers that have started
- * after its `deadline` are left out.
+ * Describes a task list for a run or a task that waits on it. A timeout may be noticed late, so workers that started
+ * after the waiter's `deadline` are left out.
  */
 export type QueueSnapshot = (
   taskList: string,
@@ -32,6 +32,6 @@ export const makeQueueSnapshot = (): QueueSnapshot => {
   })
 }
 
-/** How a task's list looks to it. */
+/** Describes the task list on which a task waits. */
 export const queueOf = (task: TaskRow, snapshot: QueueSnapshot): Effect.Effect<QueueFacts, never, Services> =>
   snapshot(task.taskList, "activity", task.activity, task)

@@ -1,4 +1,4 @@
-// Settles what has become of a start or a signal that may be a repeat.
+// Finds out what became of a start or a signal that may be a repeat.
 import * as Effect from "effect/Effect"
 import { type Reason, WorkflowError } from "../../model/WorkflowError.ts"
 import { type NewReceipt, type ReceiptKey, receiptOfRun } from "../store/receipts.ts"
@@ -7,8 +7,8 @@ import { brieflyFor, submitFor } from "./calls.ts"
 import type { Services } from "./services.ts"
 
 /**
- * Whether the store has taken the write with this receipt, if there is one. It fails if that write has been refused, or
- * if the store can no longer tell.
+ * Whether the store has accepted the write with this receipt. It is `false` without a receipt. It fails if the write
+ * was refused, or if the store can no longer tell.
  */
 export const wasTaken = Effect.fnUntraced(function* (
   id: string,
@@ -22,8 +22,8 @@ export const wasTaken = Effect.fnUntraced(function* (
 })
 
 /**
- * Stores a receipt as taken, or as refused, unless it is stored already. The first to be stored holds for every repeat:
- * this succeeds if the write counts as taken, and otherwise fails with its refusal.
+ * Stores a receipt as accepted, or as refused with `reason`, unless it is stored already. The first stored result holds
+ * for every repeat: this succeeds if the write counts as accepted, and otherwise fails with its refusal.
  */
 export const settle = Effect.fnUntraced(function* (
   id: string,

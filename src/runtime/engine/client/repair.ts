@@ -5,7 +5,7 @@ import { brieflyFor, storeNow, submitFor } from "./calls.ts"
 import type { Services } from "./services.ts"
 import { findRun } from "./inspect.ts"
 
-/** Has a run skip the backoffs that it waits in, and gives a parked run another try. */
+/** Makes a run skip its current backoffs, and gives a parked run another try. */
 export const retryNow = Effect.fnUntraced(function* (id: string): Effect.fn.Return<boolean, WorkflowError, Services> {
   const { key, status } = yield* findRun(id)
   const tasks = yield* brieflyFor(id, (store) => store.tasksOf(key))

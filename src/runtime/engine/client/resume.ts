@@ -39,7 +39,7 @@ const historyOf = Effect.fnUntraced(function* (run: RunRow) {
   return { events, outcome: yield* decoding(run.id, () => read.outcome(run.detail!)) }
 })
 
-/** Nobody can confirm that a parent has run no fallback while that is still to come. */
+/** Refuses to resume a child whose parent has not read its failure yet, because the parent may still run a fallback. */
 const checkHasHeard = Effect.fnUntraced(function* (parent: RunRow, { id, key }: RunRow) {
   const unread = yield* Effect.catchDefect(forRun(id, messagesOf(parent.key)), (defect) =>
     unreadable(parent.id, defect)
@@ -101,7 +101,9 @@ const plan = Effect.fnUntraced(function* (id: string, request: ResumeRequest) {
 export const checkResume = (id: string, request: ResumeRequest): Effect.Effect<void, WorkflowError, Services> =>
   Effect.asVoid(plan(id, request))
 
-/** The store checks that all is still as it was read. If it is not, the same run is read again. */
+/**
+ * Resumes a run. The store checks that no run has changed since it was read. If one has, the resume is planned again.
+ */
 export const resume = Effect.fnUntraced(function* (
   id: string,
   request: ResumeRequest

@@ -12,10 +12,10 @@ import { Topics } from "./Topics.ts"
 import { layerWaking } from "./wake.ts"
 import { Watchers } from "./Watchers.ts"
 
-/** All of them. */
+/** The union of all the shared services. */
 export type Services = Store | StoreTime | Journal | Recovery | Topics | Watchers | LocalWorkers
 
-/** `Recovery` closes before `Journal`, so that the writes which a closing journal fails are not tried again. */
+/** `Recovery` closes before `Journal`, so that the writes which a closing journal fails are not retried. */
 const layer: Layer.Layer<Exclude<Services, Store>, never, Store> = layerWaking.pipe(
   Layer.provideMerge(Watchers.layer),
   Layer.provideMerge(Recovery.layer),

@@ -33,10 +33,10 @@ export interface Outgoing {
   readonly sender?: Post["sender"]
 }
 
-/** The entry of a key, with the key of the run that has it. */
+/** The entry of a signal's key, with the key of the run that has the entry. */
 type KeyUse = EntryRow & { readonly run: string }
 
-/** Gives a signal a key, unless it has one. */
+/** Prepares a signal for sending. A signal without a key gets a generated key. */
 export const toOutgoing = (given: SignalRequest, isRequest = false): Effect.Effect<Outgoing, never, StoreTime> =>
   StoreTime.useSync((time) => {
     const { key = time.nextKey(), receipt, signal, to, value } = given
@@ -50,7 +50,7 @@ export const toOutgoing = (given: SignalRequest, isRequest = false): Effect.Effe
     return { to, message, entry: keyEntryOf(to, message, time.now()), receipt }
   })
 
-/** Whether any of some entries has a signal's key. It fails if the key came with another value. */
+/** Whether a signal's key is among the `known` entries. It fails if the key was used with another value. */
 export const isAmong = Effect.fnUntraced(function* (
   { entry, message, to }: Outgoing,
   known: ReadonlyArray<EntryRow>
@@ -60,7 +60,7 @@ export const isAmong = Effect.fnUntraced(function* (
   return values.includes(entry.value) || values.includes(anyValue) || (yield* keyReused(to, message))
 })
 
-/** Whether a run has a signal's key on record. It fails if the key came with another value. */
+/** Whether a run has recorded a signal's key. It fails if the key was used with another value. */
 export const isKeyKnown = (signal: Outgoing, { key }: RunRow): Effect.Effect<boolean, WorkflowError, Services> =>
   Effect.flatMap(
     brieflyFor(signal.to, (store) => store.entries(key, [signal.entry.kind], signal.entry.name)),
@@ -72,8 +72,8 @@ const usesOfKey = ({ entry, message, to }: Outgoing): Effect.Effect<ReadonlyArra
   message.keyless ? Effect.succeed([]) : brieflyFor(to, (store) => store.keyEntries(entry.name))
 
 /**
- * The entries of a signal's key in the runs that this one follows. A run from `restartIfFailed` follows none: it does all
- * its work again, and needs the same signals for that.
+ * The entries of a signal's key in the earlier runs that this run follows. A run from `restartIfFailed` follows no run:
+ * it does all its work again, and so needs the same signals again.
  */
 export const earlierUses = Effect.fnUntraced(function* (
   signal: Outgoing,
@@ -83,7 +83,7 @@ export const earlierUses = Effect.fnUntraced(function* (
   return uses.length > 0 && (yield* startOf(run))?.follows ? uses : []
 })
 
-/** Whether a body's step has sent its signal, still may, or is left to the run's next owner. */
+/** Whether a body's step has sent its signal, may still send it, or must leave it to the run's next owner. */
 export const standingOfSender = Effect.fnUntraced(function* (
   id: string,
   { entry, key, token }: NonNullable<Post["sender"]>
@@ -96,15 +96,15 @@ export const standingOfSender = Effect.fnUntraced(function* (
 const [closedInboxPause, closedInboxTries] = [50, 100]
 
 /**
- * Posts a signal, and says whether the run has it. A run that has ended may have had it before. After `false`, a
- * `sender` has to look at its own standing.
+ * Posts a signal, and returns whether the run has it. A run that has ended may have received it earlier. After `false`,
+ * a body must check `standingOfSender`.
  */
 export const deliver = Effect.fnUntraced(function* (
   run: RunRow,
   signal: Outgoing
 ): Effect.fn.Return<boolean, WorkflowError, Services> {
   const [{ id, key }, { message, receipt, sender }] = [run, signal]
-  // The sender's entry stands in for a key that has been made up.
+  // A body's signal without a key needs no entry at the receiver, because the sender's entry prevents a repeat.
   const entry = sender && message.keyless ? undefined : signal.entry
   const [{ submit }, recovery] = [yield* Journal, yield* Recovery]
   let mayBeStored = false
@@ -123,7 +123,9 @@ export const deliver = Effect.fnUntraced(function* (
   }
 })
 
-/** Stores a signal for a run. Its key makes a repeated write harmless, and its receipt does so once the run is purged. */
+/**
+ * Stores a signal for a run. The signal's key makes a repeated write harmless. After a purge, its receipt does that.
+ */
 export const sendSignal = Effect.fnUntraced(
   function* (request: SignalRequest & Pick<Post, "sender">): Effect.fn.Return<void, WorkflowError, Services> {
     const [run, signal] = [yield* findRun(request.to), { ...(yield* toOutgoing(request)), sender: request.sender }]
@@ -138,7 +140,10 @@ export const sendSignal = Effect.fnUntraced(
     )
 )
 
-/** Signals the run that has the id. If there is none, or it has ended, a new one starts with the signal in its inbox. */
+/**
+ * Signals the run that has the id. If there is no such run, or it has ended, a new run starts with the signal in its
+ * inbox.
+ */
 export const startOrSignal = Effect.fnUntraced(function* (
   start: StartRequest,
   request: SignalRequest,
@@ -152,7 +157,8 @@ export const startOrSignal = Effect.fnUntraced(function* (
     const clash = run && signalClashOf(summary(run), start)
     if (clash) return yield* clash
     if (run?.inLine?.debounced && run.endedAt === null) return yield* cannotStartOrSignal(to)
-    // A debounced run that has ended may be resumed meanwhile, and its follow-up would then keep a successor from the id.
+    // A signal to a debounced run is not forwarded. The run may be resumed meanwhile, and its follow-up would then
+    // block the id.
     const sent = run?.inLine?.debounced ? signal : forwardable
     if (run && ((yield* isAmong(signal, yield* usesOfKey(signal))) || (yield* deliver(run, sent)))) return run
     yield* checkTakesPlace(run ?? null, start)

@@ -35,17 +35,17 @@ export interface Origin {
   readonly key: string
   readonly trace: Trace | undefined
   readonly parent?: { readonly id: string; readonly token: string; readonly link: Parent }
-  /** A signal that is in its inbox from the start. */
+  /** A signal that is in the run's inbox from the start. */
   readonly signal?: SignalMessage
-  /** `startOrSignal` has asked for it. */
+  /** Set if `startOrSignal` starts the run. */
   readonly isForSignal?: boolean
-  /** It has been started before, so if no run has its id, it has been purged and must not run again. */
+  /** Set if the run has been started before. If no run has its id now, it has been purged and must not run again. */
   readonly wasStarted?: boolean
 }
 
 /**
- * Whether a new run waits for a free slot. One with a delay does not begin with an attempt. Nor does a job that has to
- * have a task first: to count against a limit, to time out while it waits, or to be sure that it runs at most once.
+ * Whether a new run waits for a free slot. A delayed run does not, because it does not begin with an attempt. Nor does
+ * a job that needs a task first: to count against a limit, to time out while it waits, or to run at most once.
  */
 const needsSlot = ({ delay, job }: StartRequest): boolean => {
   if (delay > 0 || job === undefined) return delay === 0
@@ -110,12 +110,13 @@ export const toCreateRun = (request: StartRequest, origin: Origin, replaces: Run
   }
 }
 
-/** A write for its second try. One with a receipt is known by that. */
+/** Marks a write as a repeat. A write with a receipt needs no mark, because its receipt identifies it. */
 const asRepeat = (write: CreateRun): CreateRun => (write.receipt ? write : { ...write, isRepeat: true })
 
 /**
- * A generated id cannot be taken, so the worker starts such a workflow before the commit, and the first step shares that
- * commit. If the commit fails, the run is created unclaimed. A job has to wait: its attempt would start at once.
+ * Stores a run that a local worker has offered to take. A generated id cannot clash, so the worker starts such a
+ * workflow before the commit, and the first step shares that commit. If the commit fails, the run is created unclaimed.
+ * A job waits for the commit, because its attempt would start at once.
  */
 const submitOffered = (
   submit: Submit,
@@ -153,18 +154,24 @@ export const create = Effect.fnUntraced(function* (
 export const isChildOf = ({ parent }: RunRow, link: Pick<Parent, "key" | "task"> | undefined): boolean =>
   parent !== null && parent.key === link?.key && parent.task === link.task
 
-/** The error for a child whose record a resumed parent needs. */
+/** The error for a purged child whose record a resumed parent needs. */
 const purged = (id: string): WorkflowError =>
   new WorkflowError({ id, reason: { _tag: "NotResumable", message: "it has been purged." } })
 
-/** A start that replaces a failed job, with the call that it repeats. It fails if the job cannot be read, since a new key could pay twice. */
+/**
+ * Makes a start that replaces a failed job reuse the job's idempotency key. It fails if the job cannot be read, because
+ * a new key could pay twice.
+ */
 const asRestartOf = (run: RunRow, request: StartRequest): Effect.Effect<StartRequest, WorkflowError, Services> =>
   Effect.map(eventsOf(run), (events) => {
     const callKeyAt = (position: number): string => newCallKey(run.key, position)
     return repeating(request, repeatedCall(request, { events, isTerminated: run.status === "terminated", callKeyAt }))
   })
 
-/** Gives the new run, or the one that has its id. For a child, `NotFound` means that its parent is no longer held. */
+/**
+ * Returns the new run, or the existing run that has the id. For a child, `NotFound` means that this worker has lost the
+ * parent.
+ */
 export const createOrFind = Effect.fnUntraced(function* (
   request: StartRequest,
   origin: Origin,
@@ -196,10 +203,10 @@ export const createOrFind = Effect.fnUntraced(function* (
 /** A start with the trace of its caller. */
 export type Traced = readonly [StartRequest, Trace | undefined]
 
-/** So many runs are handed to the journal at a time. Between two such parts, the writes of live runs get their turn. */
+/** This many runs go to the journal at a time, so that the writes of live runs go in between. */
 const startsAtOnce = 1000
 
-/** Stores a part of `createOrFindAll`. */
+/** Stores one chunk of `createOrFindAll`. */
 const createPart = Effect.fnUntraced(function* (
   starts: ReadonlyArray<Traced>
 ): Effect.fn.Return<Array<RunRow>, WorkflowError, Services> {

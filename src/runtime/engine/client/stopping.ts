@@ -14,17 +14,17 @@ import type { Services } from "./services.ts"
 import { StoreTime } from "./StoreTime.ts"
 import { endIfUntouched, endIfWaiting } from "./waitingRuns.ts"
 
-/** Says whether it has changed the run. */
+/** An operation that returns whether it has changed the run. */
 export type Change = Effect.Effect<boolean, WorkflowError, Services>
 
 /** How many of a run's orphans are terminated at a time. */
 const orphansAtOnce = 200
 
-/** Changes the run that has an id, unless it has another key than the one that is given. */
+/** Changes the run that has an id. If `key` is given and the run has another key, nothing is changed. */
 export const withRun = (id: string, key: string | undefined, change: (run: RunRow) => Change): Change =>
   Effect.flatMap(findRun(id), (run) => ((key ?? run.key) === run.key ? change(run) : Effect.succeed(false)))
 
-/** Asks a run to stop, and ends it here if it only waits. */
+/** Asks a run to stop. A run that is only waiting is ended here, without a worker. */
 export const cancel = Effect.fnUntraced(function* (
   run: RunRow,
   note: string | undefined
@@ -38,7 +38,7 @@ export const cancel = Effect.fnUntraced(function* (
   return yield* Effect.as(Effect.ignore(endIfWaiting(run)), true)
 })
 
-/** A rescuer would end the orphans too, but a worker that starts could first take up their steps and their children. */
+/** Terminates a run's orphans now. A rescuer would do so too, but a starting worker could first run their steps. */
 const terminateOrphans = Effect.fnUntraced(function* (parent: RunRow): Effect.fn.Return<void, WorkflowError, Services> {
   for (let isFull = !parent.job; isFull;) {
     const orphans = yield* brieflyFor(parent.id, (store) => store.orphansOf(parent.key, orphansAtOnce))
@@ -62,7 +62,7 @@ const endWith = Effect.fnUntraced(function* (
 export const terminate = (run: RunRow, note: string | undefined): Change =>
   endWith(run, aborted({ _tag: "Terminated", ...(note !== undefined && { note }) }))
 
-/** Dismisses the failure that a run has now, and not one that follows a resume. */
+/** Dismisses a run's current failure, but not a later failure after a resume. */
 export const dismiss = (run: RunRow): Change =>
   run.isDismissed || !failedStatuses.includes(run.status)
     ? Effect.succeed(false)

@@ -30,7 +30,7 @@ const byHandler = (backlog: ReadonlyArray<BacklogRow>, now: number): TaskListDes
     }
   })
 
-/** Reads a task list. It gives a function that adds up its backlog, and the workers that had started by a time. */
+/** Reads a task list. The returned function describes it, with only the workers that had started by the given time. */
 export const readTaskList = Effect.fnUntraced(function* (
   name: string
 ): Effect.fn.Return<(startedBy: number) => TaskListDescription, StoreError, Services> {
@@ -82,7 +82,9 @@ export const taskListNames: Effect.Effect<Array<TaskListName>, StoreError, Servi
 
 const readTallies = Schema.decodeUnknownSync(Schema.fromJsonString(Schema.Array(Tally)))
 
-/** What all workers have counted since a time. Those in this process add what they have not stored yet. */
+/**
+ * The tallies of all workers since a time. Workers in this process also add the counts that they have not stored yet.
+ */
 export const tallies = Effect.fnUntraced(function* (
   since: number
 ): Effect.fn.Return<Array<Tally>, StoreError, Services> {

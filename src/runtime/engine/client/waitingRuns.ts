@@ -17,21 +17,24 @@ import { StoreTime } from "./StoreTime.ts"
 
 type Ended = Effect.Effect<boolean, WorkflowError, Services>
 
-/** A workflow with more events than this is taken to have begun, and they are not read. */
+/** A workflow with more events than this is assumed to have begun, and its events are not read. */
 const mostRead = 5
 
 const endAsRead = (run: RunRow, why: Cancellation, read: Pick<EndRun, "events" | "unread">): Ended =>
   StoreTime.use((time) => storeEnding(run, { ...toEndRun(time, run, cancelledBy(why)), ifWaiting: true, ...read }))
 
-/** Ends most such runs with one write and no read: those that have no message, and a workflow that has only its start. */
+/**
+ * Handles the common case with one write and no read: a job with no message, or a workflow with no message and only its
+ * start.
+ */
 export const endIfUntouched = (run: RunRow, why: Cancellation): Ended =>
   endAsRead(run, why, { unread: 0, ...(!run.job && { events: 1 }) })
 
-/** A report or a timeout would change what becomes of the run. */
+/** Whether a message leaves the outcome of a cancellation unchanged. A report or a timeout would change it. */
 const changesNothing = (message: Message): boolean =>
   message._tag === "RetryNow" || (message._tag === "Cancel" && message.timedOut === undefined)
 
-/** The cancellation among some messages that are no signals, unless another of them needs a worker. */
+/** Finds the cancellation among messages that are not signals, unless another of the messages needs a worker. */
 const cancellationIn = (
   id: string,
   rows: ReadonlyArray<Pick<InboxRow, "message">>
@@ -41,7 +44,10 @@ const cancellationIn = (
     return unread.every(changesNothing) ? unread.find((message) => message._tag === "Cancel") : undefined
   })
 
-/** Signals are normally left to a worker, but a run in a line may get no turn for a long time. Passing them on needs their key. */
+/**
+ * Ends a waiting run that has unread signals. Signals are normally left to a worker, but a run in a line may wait for a
+ * long time. Forwarding the signals needs their encryption key.
+ */
 const endWithSignals = Effect.fnUntraced(function* (run: RunRow, events: number) {
   const inbox = yield* brieflyFor(run.id, (store) => messagesOf(store, run))
   const cancellation = yield* cancellationIn(
@@ -53,7 +59,7 @@ const endWithSignals = Effect.fnUntraced(function* (run: RunRow, events: number)
   return yield* storeEnding(run, { ...write, ifWaiting: true, events })
 })
 
-/** Ends any such run whose cancellation is in its inbox. */
+/** Ends a run that is only waiting, if its cancellation is in its inbox. */
 export const endIfWaiting = Effect.fnUntraced(function* (
   run: RunRow
 ): Effect.fn.Return<boolean, WorkflowError, Services> {
@@ -68,11 +74,14 @@ export const endIfWaiting = Effect.fnUntraced(function* (
   return cancellation !== undefined && (yield* endAsRead(run, cancellation, { events, unread: rows.length }))
 })
 
-/** The cancellation of a run that was ended so, which its history lacks. A resume goes on from there, and voids no step. */
+/**
+ * The cancellation event that is missing from the history of a run ended by this file. A resume goes on from there, and
+ * voids no step.
+ */
 export const unrecordedCancellation = (run: RunRow, events: ReadonlyArray<Event>): Entry | undefined => {
   const isRecorded = inEffect(events).entries.some(([, { _tag }]) => _tag === "CancelRequested")
   if (run.status !== "cancelled" || isRecorded || (!run.job && hasBegun(events))) return undefined
   const [position, last] = positioned(events).at(-1)!
-  // No worker has carried out that resume, so the next one takes its place.
+  // If the last event is a resume, no worker has carried it out, so the next resume replaces it.
   return [last._tag === "Resumed" ? last.from : position + 1, { _tag: "CancelRequested", at: run.endedAt! }]
 }

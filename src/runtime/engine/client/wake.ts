@@ -1,4 +1,4 @@
-// Who in this process has to look after a commit, be that its own or another's.
+// Wakes the workers and watchers in this process that a commit concerns, whichever process made the commit.
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type { Notice } from "../store/notices.ts"
@@ -8,13 +8,19 @@ import { StoreTime } from "./StoreTime.ts"
 import { Topics } from "./Topics.ts"
 import { Watchers } from "./Watchers.ts"
 
-/** Another process's commit wakes a rescuer this much later. That process may have one, and many commits share a pass. */
+/**
+ * Another process's commit wakes a rescuer after this delay. That process may have a rescuer, and many commits share a
+ * pass.
+ */
 const rescueDelay = 100
 
-/** A message is for its run's owner. Others look this much later, in case that worker is gone. */
+/** A message wakes its run's owner at once. Other workers poll after this delay, in case the owner is gone. */
 const ownerMayBeGone = 100
 
-/** When a worker steps in where another should act first: to rescue overdue work, and to claim a run that has a new message. */
+/**
+ * The earliest times at which a worker acts in place of another: to rescue overdue work, and to claim a run with a new
+ * message.
+ */
 interface StepIn {
   readonly rescueFrom: number
   readonly pollAt: number

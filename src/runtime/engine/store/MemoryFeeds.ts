@@ -3,9 +3,9 @@ import * as Effect from "effect/Effect"
 import type { Mutable } from "effect/Types"
 import { type BatchHead, batchesInPage, type BatchRow, type FeedTables, type StoredFeeds } from "./feeds.ts"
 
-/** The logs of the memory store. */
+/** The feed logs of the memory store. */
 export class MemoryFeeds implements FeedTables {
-  /** By the keys of their runs. */
+  /** Each run's log, by run key. */
   readonly logs = new Map<string, Array<Mutable<BatchRow>>>()
 
   readonly methods: StoredFeeds = {

@@ -10,9 +10,9 @@ import {
 
 /** The hooks of the memory store, and the endings that wait for them. */
 export class MemoryHooks {
-  /** By `nameOfEnding`. */
+  /** The waiting endings, by `nameOfEnding`. */
   readonly endings = new Map<string, EndingRow>()
-  /** Those that are not retired. */
+  /** The hooks that are not retired. */
   active: ReadonlyArray<StoredHook> = []
   readonly #rows = new Map<string, HookRow & StoredHook>()
 
@@ -52,7 +52,7 @@ export class MemoryHooks {
       )
   }
 
-  /** Leaves the endings of a purged run without their copies of its outcome. */
+  /** Removes the copies of a purged run's outcome from its endings. */
   eraseOutcomes(run: string): void {
     for (const [name, ending] of this.endings)
       if (ending.run === run) this.endings.set(name, { ...ending, outcome: null })

@@ -4,7 +4,7 @@ import { holdsLine, type Lines, type StoredLines } from "./lines.ts"
 
 const placeOf = ({ row }: RunState): number => row.inLine!.place!
 
-/** Runs by their lines and places: all those of the memory store, or those that a batch has locked. */
+/** Indexes runs by line and place: all runs of the memory store, or the runs that an SQL batch has locked. */
 export class MemoryLines implements Lines {
   readonly #byName = new Map<string, Array<RunState>>()
 
@@ -30,7 +30,7 @@ export class MemoryLines implements Lines {
     else this.#byName.set(line, runs)
   }
 
-  /** What the memory store says about its lines. */
+  /** The memory store's queries about lines. */
   get methods(): StoredLines {
     return {
       line: (line, place = 0) =>

@@ -1,38 +1,41 @@
 import { TimeQueue } from "../../../internal/TimeQueue.ts"
 
-/** Some of the first rows of one fairness key. */
-export interface Line<Row> {
+/** A lane is the rows of one fairness key in a queue. This holds the first rows of a lane. */
+export interface Lane<Row> {
   readonly fairness: number
   readonly rows: ReadonlyArray<Row>
-  /** How many rows were asked for. There is one more if the key has it. */
+  /** How many rows were asked for. `rows` has one extra row if the key has more. */
   readonly most: number
 }
 
 /** The rows of one kind that wait in a queue of the memory store, by their fairness keys and their due times. */
 export class MemoryQueue<Row> {
   readonly all = new TimeQueue<Row>()
-  readonly #lines = new Map<number, TimeQueue<Row>>()
-  /** The fairness keys other than 0, in the order of their numbers. */
+  readonly #lanes = new Map<number, TimeQueue<Row>>()
+  /** The fairness keys other than 0, in numerical order. */
   readonly #keys = new TimeQueue<number>()
 
-  /** Puts a row at a time, or takes it out with `null`. */
+  /** Sets a row's due time, or removes the row if `dueAt` is `null`. */
   set(row: Row, fairness: number, dueAt: number | null): void {
     if (dueAt === null && !this.all.has(row)) return
-    const line = this.#lines.get(fairness) ?? this.#lines.set(fairness, new TimeQueue()).get(fairness)!
+    const lane = this.#lanes.get(fairness) ?? this.#lanes.set(fairness, new TimeQueue()).get(fairness)!
     this.all.set(row, dueAt)
-    line.set(row, dueAt)
+    lane.set(row, dueAt)
     if (fairness === 0) return
-    if (line.first === undefined) this.#lines.delete(fairness)
-    this.#keys.set(fairness, line.first === undefined ? null : fairness)
+    if (lane.first === undefined) this.#lanes.delete(fairness)
+    this.#keys.set(fairness, lane.first === undefined ? null : fairness)
   }
 
   /** The first rows of one key that are due and wanted. */
   first(fairness: number, now: number, most: number, isWanted: (row: Row) => boolean): Array<Row> {
-    return this.#lines.get(fairness)?.due(now, most, isWanted) ?? []
+    return this.#lanes.get(fairness)?.due(now, most, isWanted) ?? []
   }
 
-  /** Enough rows to choose `most` from: those with no key, and a share for each of the keys whose turns follow `last`. */
-  lines(last: number, now: number, most: number, isWanted: (row: Row) => boolean): Array<Line<Row>> {
+  /**
+   * Reads enough rows to choose `most` from: the rows with no fairness key, and a share for each key whose turn follows
+   * that of the key `last`.
+   */
+  lanes(last: number, now: number, most: number, isWanted: (row: Row) => boolean): Array<Lane<Row>> {
     if ((this.all.first?.at ?? Infinity) > now) return []
     const keys: Array<number> = []
     for (let [key, left] = [last, this.#keys.size]; left > 0 && keys.length <= most + 1; left--) {

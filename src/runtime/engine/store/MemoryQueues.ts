@@ -9,7 +9,7 @@ import type { TaskRow } from "./Store.ts"
 
 type Task = Mutable<TaskRow>
 
-/** A limited queue that has tasks. It waits in its parent under the fairness key that had its last turn. */
+/** A limited queue that has tasks. It waits in its parent queue under the fairness key that had the latest turn. */
 export interface Limited extends LimitedQueue {
   readonly tasks: MemoryQueue<Task>
   fairness: number
@@ -36,10 +36,10 @@ const orAdd = <A>(map: Map<string, A>, key: string, make: () => A): A => map.get
 export class MemoryQueues {
   readonly #byTaskList = new Map<string, Map<string, Contents>>()
   readonly #limits = new Map<string, Limit>()
-  /** The names of the limits with a rate, by when that allows the next start. */
+  /** The names of the rate limits, ordered by the time at which each allows its next start. */
   readonly #rates = new TimeQueue<string>()
 
-  /** The task lists on which something waits, now or for later. */
+  /** The task lists that have waiting work, whether or not it is due yet. */
   get taskLists(): Array<string> {
     return [...this.#byTaskList.keys()].filter(
       (taskList) => this.tasks(taskList, Infinity).length + this.runs(taskList, Infinity).length > 0
@@ -78,7 +78,7 @@ export class MemoryQueues {
     return { running: running?.size ?? 0, onTrial: onTrial?.size ?? 0, nextAt: this.#rates.timeOf(name) ?? 0, turns }
   }
 
-  /** Takes note of what a claim has done under a limit, and forgets the rates that have passed. */
+  /** Stores a limit's state after a claim, and forgets every rate limit whose wait has passed. */
   saveLimit(name: string, { nextAt, turns }: LimitState, now: number): void {
     for (const passed of this.#rates.due(now, Infinity)) this.#rates.set(passed, null)
     if (nextAt > now) this.#rates.set(name, nextAt)
@@ -89,14 +89,14 @@ export class MemoryQueues {
     this.#schedule(name)
   }
 
-  /** Takes note of a run that is new or has changed. */
+  /** Updates the queues for a run that is new or has changed. */
   indexRun(run: RunState): void {
     const { dueRun, newRun } = this.#contents(queueOfRun(run.row))
     newRun.set(run, run.row.fairness, run.isNew ? run.wakeAt : null)
     dueRun.set(run, run.row.fairness, run.isNew ? null : run.wakeAt)
   }
 
-  /** Takes note of a task that is new, has changed or has been removed. */
+  /** Updates the queues for a task that is new, has changed or has been removed. */
   indexTask(task: Task, exists: boolean): void {
     const { fairness } = task
     const dueAt = exists && task.claim === null && !task.cancelled ? task.dueAt : null

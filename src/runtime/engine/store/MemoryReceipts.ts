@@ -2,7 +2,7 @@ import { type NewReceipt, type ReceiptKey, type ReceiptStatus, statusOfReceipt }
 
 interface Sender {
   readonly settledBelow: string
-  /** The refusal of each receipt by its number, or `null` if its write was taken. */
+  /** By receipt number: the reason why the write was refused, or `null` if it was stored. */
   readonly refusals: Map<string, string | null>
 }
 

@@ -34,19 +34,19 @@ import {
   type WakeParked
 } from "./writes.ts"
 
-/** A run with all that belongs to it but its tasks, which may outlast it. */
+/** A run with all its rows except its tasks, which may outlast the run. */
 export interface RunRecord {
   readonly state: RunState
   readonly history: Map<number, string>
   readonly children: Set<RunState>
   readonly inbox: Map<number, InboxRow & MessageRow>
-  /** By kind and name. */
+  /** The run's entries, by kind and name. */
   entries?: Map<string, EntryRow>
   followers?: Map<string, Follow>
   keptEvents?: Map<number, string>
 }
 
-/** Drops the events before a position, and those that were kept, unless a follower has yet to read them. */
+/** Drops the events before a position, and the events kept earlier, unless a follower has yet to read them. */
 const dropEvents = (record: RunRecord, before: number, at: number): void => {
   const { followers, history } = record
   const following = [...(followers?.values() ?? [])].filter(({ until }) => until! > at)
@@ -61,7 +61,7 @@ export class MemoryTables implements Tables {
   readonly records = new Map<string, RunRecord>()
   readonly workers = new Map<string, Omit<WorkerRow, "alive"> & { readonly leaseEndsAt: number }>()
   readonly tallies = new Map<string, TallyRow>()
-  /** By the names of their targets. */
+  /** The pauses, by `nameOfTarget`. */
   readonly pauses = new Map<string, PauseRow>()
   readonly heldTasks = new Set<TaskRow>()
   /** The queued tasks that are pinned. */
@@ -76,9 +76,9 @@ export class MemoryTables implements Tables {
   readonly keptRuns = new TimeQueue<RunState>()
   /** The deadlines of the tasks that have no worker. */
   readonly taskDeadlines = new TimeQueue<TaskRow>()
-  /** The keys of the runs that have a `key` entry, by its name. */
+  /** By the name of a `key` entry: the keys of the runs that have that entry. */
   readonly runsByKeyEntry = new Map<string, ReadonlyArray<string>>()
-  /** The entries that have been released, by kind. Each is its run's key, a space and its name. */
+  /** The released entries, by kind. Each item is a run key, a space and the entry's name. */
   readonly #released = new Map<EntryRow["kind"], TimeQueue<string>>()
   readonly #receipts = new MemoryReceipts()
   readonly #ids = new Map<string, RunState>()
@@ -186,7 +186,7 @@ export class MemoryTables implements Tables {
     if (this.hasEntry(run, entry)) this.#removeEntry(run.row.key, entry)
   }
 
-  /** Does what `Store.removeEntries` says. */
+  /** Implements `Store.removeEntries`. */
   removeEntries(kind: EntryRow["kind"], releasedBy: number, limit: number): number {
     const due = this.#released.get(kind)?.due(releasedBy, limit) ?? []
     for (const entry of due) {

@@ -9,21 +9,21 @@ import type { NewReceipt, ReceiptKey, ReceiptStatus } from "./receipts.ts"
 import type { Claim, EntryKey, EntryRow, FirstAttempt, RunRow, TaskRow } from "./Store.ts"
 import type { BeginPause, EndPause, Follow, NewMessage, SaveWorker, WakeParked } from "./writes.ts"
 
-/** A run's row, with what is kept to check its writes. */
+/** A run's row, with the counters and the claim against which its writes are checked. */
 export interface RunState {
   row: RunRow
   claim: Claim | null
   wakeAt: number | null
-  /** It has not begun, and waits for a free slot. A message ends that wait. */
+  /** The run has not begun, and waits for a free slot. A message ends that wait. */
   isNew: boolean
   firstAttempt: FirstAttempt | null
-  /** How many events it has, how many messages have been posted to it, and how many of those it has read. */
+  /** How many events the run has, how many messages have been posted to it, and how many messages it has read. */
   events: number
   posted: number
   read: number
-  /** Its inbox takes no signal, because its owner is about to end it. */
+  /** The inbox refuses signals, because the owner is about to end the run. */
   isInboxClosed: boolean
-  /** Until when it may have a follower. */
+  /** The time until which the run may have a follower. */
   followedUntil: number | null
 }
 
@@ -44,42 +44,42 @@ export interface Tables {
     run: RunState,
     changes: Partial<Pick<RunRow, "id" | "deadline" | "isOrphaned" | "isDismissed" | "parent">>
   ): void
-  /** Has the next `saveRun` store the run's failure too, which it otherwise leaves as it is. */
+  /** Makes the next `saveRun` store the run's failure too. Otherwise `saveRun` leaves the stored failure unchanged. */
   failureChanged(run: RunState): void
-  /** Makes orphans of the attached children of a run that has just ended, unless they have ended too. */
+  /** Marks the running attached children of a run that has just ended as orphans. */
   orphanChildren(run: RunState): void
   /** Removes a run with its history, messages, entries, feeds and followers. */
   removeRun(run: RunState): void
   addEvent(run: RunState, position: number, event: string): void
   /** Replaces a run's first event, removes its labels, and stores its whole row, which may name another queue. */
   replaceStart(run: RunState, event: string): void
-  /** Does what `AdvanceRun.forget` says. */
+  /** Implements `AdvanceRun.forget`. */
   forgetEvents(run: RunState, at: number): void
   /** Whether a run has the entry that a `Post` names. */
   hasEntry(run: RunState, entry: EntryRow): boolean
   saveEntry(run: RunState, entry: EntryRow): void
   releaseEntry(run: RunState, entry: EntryKey, at: number): void
   removeEntry(run: RunState, entry: EntryKey): void
-  /** The hooks that are not retired, and the labels of a run that ends. */
+  /** The hooks that are not retired. */
   activeHooks(): ReadonlyArray<StoredHook>
   labelsOf(run: RunState): Labels
   addEnding(ending: EndingRow): void
   /** Removes the ending that a `CreateRun` answers, and says whether it was there. */
   takeEnding(ending: EndingKey): boolean
   receiptStatus(receipt: ReceiptKey): ReceiptStatus
-  /** Stores a receipt, raises its sender's `settledBelow`, and drops the receipts below that. */
+  /** Stores a receipt, raises its sender's `settledBelow`, and drops the sender's receipts below that number. */
   addReceipt(receipt: NewReceipt): void
   /** Forgets a sender, with its receipts. */
   removeSender(sender: string): void
   saveFollower(write: Follow): void
   addMessage(run: RunState, number: number, message: NewMessage): void
-  /** Removes the messages with these numbers, or else all. */
+  /** Removes the messages with these numbers, or all messages if `numbers` is absent. */
   removeMessages(run: RunState, numbers?: ReadonlyArray<number>): void
   task(run: string, id: number): TaskState | undefined
   tasks(run: string): Iterable<TaskState>
   addTask(task: TaskRow): void
   saveTask(task: TaskState): void
-  /** Takes `suspects` out of the limit of a task that runs. */
+  /** Clears `suspects` in a running task's limit, so that the task no longer counts as on trial. */
   endTrial(task: TaskState): void
   removeTask(run: string, id: number): void
   saveWorker(write: SaveWorker): void
@@ -89,17 +89,17 @@ export interface Tables {
   notify(notice: Notice): void
 }
 
-/** Tells workers of a run that has no owner. */
+/** Notifies the workers of when an unowned run is due. */
 export const offer = (tables: Tables, { row, wakeAt }: RunState): void => {
   if (wakeAt !== null) tables.notify({ _tag: "RunQueued", taskList: row.taskList, at: wakeAt })
 }
 
-/** Has a rescuer make a pass at a time, if there is one. */
+/** Asks the rescuers for a pass at the time `at`, unless it is `null`. */
 export const rescueAt = (tables: Tables, at: number | null): void => {
   if (at !== null) tables.notify({ _tag: "Overdue", at })
 }
 
-/** Stores a receipt unless it is known or settled, and says whether it has. */
+/** Stores a receipt unless it is already known or settled. Returns whether it was stored. */
 export const addIfNew = (tables: Tables, receipt: NewReceipt): boolean => {
   const isNew = tables.receiptStatus(receipt) === "new"
   if (isNew) tables.addReceipt(receipt)

@@ -1,4 +1,5 @@
-// What each write does, once for every store. A store supplies the rows that a batch names, and keeps what changes.
+// Defines the effect of each write, once for all stores. A store supplies the rows that a batch names, and saves the
+// rows that change.
 import { failedStatuses } from "../../contract/failures.ts"
 import { schedulePrefix } from "../../model/ownRuns.ts"
 import { end, hasEndedSo, setFailure } from "./applyEnding.ts"
@@ -28,7 +29,7 @@ const create = (tables: Tables, write: CreateRun): boolean => {
   }
   const old = tables.runWithId(row.id)
   const holder = old && holdsLine(old.row) ? old : undefined
-  // The run that the hook of another task list has started answers this ending too.
+  // If a run has this id already, the same hook on another task list has started it. That run covers this ending too.
   if (write.answers && (!tables.takeEnding(write.answers) || old !== undefined)) return false
   if (old !== undefined) {
     const { endedAt, key, status } = old.row
@@ -61,7 +62,7 @@ const create = (tables: Tables, write: CreateRun): boolean => {
 }
 
 const reopen = (tables: Tables, root: RunState, write: ReopenRun): boolean => {
-  // This write has been applied before, or another has resumed the run.
+  // Either this write has been applied before, or another write has resumed the run.
   if (root.events > write.position) return true
   const all = [...write.descendants, write]
   const isAsRead = ({ id, key, outcome, position }: Reopening): boolean => {
@@ -98,7 +99,7 @@ const purge = (tables: Tables, run: RunState, write: PurgeRun): boolean => {
   for (const { claim, id } of tables.tasks(write.key)) if (claim === null) tables.removeTask(write.key, id)
   tables.removeRun(run)
   addIfNew(tables, receiptOfPurge(write.key, write.at))
-  // A schedule sends its starts under the id of its own run.
+  // A schedule's receipts have the id of the schedule's run as their sender.
   if (run.row.id.startsWith(schedulePrefix)) tables.removeSender(run.row.id)
   const parent = write.parent === null ? undefined : tables.run(write.parent)
   if (parent?.row.endedAt === null && parent.claim !== null) {
@@ -115,7 +116,7 @@ const advance = (tables: Tables, run: RunState, write: AdvanceRun): boolean => {
   if (run.claim?.token !== write.token) return false
   if (run.events !== write.position || run.row.endedAt !== null) {
     const isRepeat = run.events === write.position + write.events.length
-    // A claim that was under way when the run ended has a token that still fits, and may come to another ending.
+    // A claim that was under way when the run ended still has a valid token, but may have reached a different ending.
     return isRepeat && (ending === null ? run.row.endedAt === null : hasEndedSo(run, ending, at))
   }
   const hasUnseenMessages = write.seen !== null && write.seen < run.posted

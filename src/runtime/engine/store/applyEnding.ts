@@ -9,13 +9,13 @@ import type { FailureRow } from "./Store.ts"
 import { rescueAt, type RunState, type Tables } from "./Tables.ts"
 import type { Ending } from "./writes.ts"
 
-/** Stores a run's latest failure, or that it has none. */
+/** Sets a run's latest failure, or clears it with `null`. */
 export const setFailure = (tables: Tables, run: RunState, failure: FailureRow | null): void => {
   run.row = { ...run.row, failure }
   tables.failureChanged(run)
 }
 
-/** Stores an ending for each hook that it sets off. A worker looks for those whenever its rescuer has made a pass. */
+/** Stores an ending for each hook that matches the run. A worker reads the endings after each pass of its rescuer. */
 const setOffHooks = (tables: Tables, run: RunState, { outcome, status }: Ending, at: number): void => {
   const { id, job, key, workflow } = run.row
   const ended = { id, workflow, status, labels: tables.labelsOf(run), endedAt: at }
@@ -27,7 +27,7 @@ const setOffHooks = (tables: Tables, run: RunState, { outcome, status }: Ending,
   }
 }
 
-/** Ends a run, with all that follows for its hooks, its follow-up, its line and its children. `saveRun` follows. */
+/** Ends a run, and updates its hooks, its follow-up, its line and its children. The caller must then call `saveRun`. */
 export const end = (tables: Tables, run: RunState, ending: Ending, at: number): void => {
   const { outcome, ownCode, status } = ending
   if (tables.activeHooks().length > 0) setOffHooks(tables, run, ending, at)
@@ -48,6 +48,6 @@ export const end = (tables: Tables, run: RunState, ending: Ending, at: number): 
   rescueAt(tables, at)
 }
 
-/** Whether a run has this very ending, so that the write which brings it is a repeat. */
+/** Whether the run already has exactly this ending, which means that the write is a repeat. */
 export const hasEndedSo = ({ row }: RunState, { outcome }: Ending, at: number): boolean =>
   row.endedAt === at && row.detail === outcome

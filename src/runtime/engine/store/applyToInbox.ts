@@ -8,12 +8,18 @@ import { suspectAt } from "./Store.ts"
 import { addIfNew, rescueAt, type RunState, type Tables } from "./Tables.ts"
 import type { EndTask, NewMessage, OutboundMessage, Post } from "./writes.ts"
 
-/** Until a worker has read a run's cancellation, any other could start the run's queued attempts. A quarantined one cannot start. */
+/**
+ * Cancels the queued tasks of a cancelled run. Otherwise another worker could start them before the owner has read the
+ * cancellation. A quarantined task is skipped, because it is never due.
+ */
 const withhold = (tables: Tables, { row }: RunState, at: number): void => {
   for (const task of tables.tasks(row.key)) if (task.claim === null && task.dueAt < never) cancel(tables, task, at)
 }
 
-/** Adds a message to a run's inbox, unless the run has ended. The run becomes due, unless it has yet to get its turn. */
+/**
+ * Adds a message to a run's inbox, unless the run has ended. The run becomes due, unless it waits in a line or is a
+ * pending debounced run.
+ */
 export const post = (tables: Tables, run: RunState, message: NewMessage, at: number): boolean => {
   if (run.row.endedAt !== null) return false
   if (message.isCancel) {
@@ -28,7 +34,7 @@ export const post = (tables: Tables, run: RunState, message: NewMessage, at: num
   return true
 }
 
-/** A cancellation or a `retryNow` gives a parked run another try, and a suspect both of its trials again. */
+/** A cancellation or a `retryNow` gives a parked run another try, and gives a suspect run both of its trials again. */
 const release = (run: RunState): void => {
   if (run.row.status === "parked" || run.row.takeovers > suspectAt) run.row = { ...run.row, takeovers: suspectAt }
 }
@@ -43,7 +49,7 @@ export const send = (tables: Tables, outbox: ReadonlyArray<OutboundMessage>, at:
   }
 }
 
-/** Does what `Post` says. */
+/** Applies a `Post`. */
 export const postFromOutside = (tables: Tables, run: RunState, write: Post): boolean => {
   const { at, deadline, entry, kind, receipt, sender } = write
   if (run.row.endedAt !== null || (kind === "signal" && run.isInboxClosed)) return false
@@ -61,7 +67,7 @@ export const postFromOutside = (tables: Tables, run: RunState, write: Post): boo
   return post(tables, run, write, at)
 }
 
-/** Does what `EndTask` says. The task's report goes into the inbox of its run. */
+/** Applies an `EndTask`. The task's report goes into the inbox of its run. */
 export const endTask = (tables: Tables, { at, id, key, message, seen, token }: EndTask): boolean => {
   const [run, task] = [tables.run(key), tables.task(key, id)]
   if (task === undefined || (task.claim?.token ?? null) !== token) return false

@@ -3,17 +3,17 @@ import type { TaskRow } from "./Store.ts"
 import { rescueAt, type Tables, type TaskState } from "./Tables.ts"
 import type { Beat, DeferTask, EndTrial } from "./writes.ts"
 
-/** Stores a task, and tells the workers unless one has claimed it already. */
+/** Stores a task, and notifies the workers unless the task is already claimed. */
 export const addTask = (tables: Tables, task: TaskRow, at: number): void => {
   tables.addTask(task)
   if (task.claim !== null) return
   const { dueAt, fairness, priority, taskList } = task
   tables.notify({ _tag: "TaskQueued", taskList, at: dueAt, rank: { priority, fairness } })
-  // The worker that it is pinned to may be gone.
+  // A pinned task is checked at once, because its worker may be gone.
   rescueAt(tables, task.pin === null ? task.deadline : at)
 }
 
-/** Cancels a task. A rescuer then ends it, or has its worker stop the attempt. */
+/** Cancels a task. A rescuer then ends the task if it is queued, or interrupts its attempt if it is running. */
 export const cancel = (tables: Tables, task: TaskState | undefined, at: number): void => {
   if (task === undefined) return
   task.cancelled = true
@@ -22,7 +22,7 @@ export const cancel = (tables: Tables, task: TaskState | undefined, at: number):
   rescueAt(tables, at)
 }
 
-/** Does what `Beat` says. */
+/** Applies a `Beat`. */
 export const beat = (tables: Tables, { deadline, id, key, progress, token }: Beat): boolean => {
   const task = tables.task(key, id)
   if (task?.claim?.token !== token) return false
@@ -30,7 +30,7 @@ export const beat = (tables: Tables, { deadline, id, key, progress, token }: Bea
   return true
 }
 
-/** Does what `DeferTask` says. */
+/** Applies a `DeferTask`. */
 export const defer = (tables: Tables, { deadline, from, id, key }: DeferTask): boolean => {
   const task = tables.task(key, id)
   if (task?.claim !== null || task.cancelled || task.deadline !== from) return false
@@ -40,11 +40,11 @@ export const defer = (tables: Tables, { deadline, from, id, key }: DeferTask): b
   return true
 }
 
-/** Tells the workers of all task lists, which share their limits, that one of those has more room. */
+/** Notifies the workers of all task lists that a limit has a vacancy, because limits span task lists. */
 export const announceVacancy = (tables: Tables, at: number): void =>
   tables.notify({ _tag: "TaskQueued", taskList: undefined, at })
 
-/** Does what `EndTrial` says. */
+/** Applies an `EndTrial`. */
 export const endTrial = (tables: Tables, { at, id, key, token }: EndTrial): boolean => {
   const task = tables.task(key, id)
   if (task?.claim?.token !== token || task.limit === null) return false

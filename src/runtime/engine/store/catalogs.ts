@@ -8,9 +8,12 @@ export interface CatalogRow extends Pick<Publication, "taskList" | "catalog" | "
   readonly worker: string
 }
 
-/** A store that no other process can open has neither of these. */
+/** A store that no other process can open has neither of these methods. */
 export interface Catalogs {
-  /** It removes the rows of the task list's stopped workers that have the same catalog, or are no longer on record. */
+  /**
+   * Stores a worker's catalog. It also removes the rows of the task list's stopped workers that have the same catalog,
+   * and of workers that the store no longer knows.
+   */
   readonly saveCatalog?: (row: CatalogRow) => Effect.Effect<void, StoreError>
   readonly catalogs?: () => Effect.Effect<ReadonlyArray<CatalogRow>, StoreError>
 }

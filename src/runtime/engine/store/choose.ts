@@ -1,4 +1,5 @@
-// Who goes next, once for every store. A store reads the first rows of each queue, and takes those that are chosen here.
+// Decides which work goes next, once for all stores. A store reads the first rows of each queue, and takes the rows
+// that `choose` picks. docs/internals/queue.md explains the order.
 import { priorities } from "../../model/precedence.ts"
 import type { Queue, Rank } from "./queues.ts"
 import type { Backlog, ClaimRequest, TaskLimit } from "./Store.ts"
@@ -6,29 +7,32 @@ import type { Backlog, ClaimRequest, TaskLimit } from "./Store.ts"
 /** What waits in a queue: a task, a new run, a run that is to be woken, or a limited queue. */
 export type Waiter = "task" | "newRun" | "dueRun" | "limitedQueue"
 
-/** A row that is due, and is among the first that have its queue and its fairness key. */
+/** A due row that is among the first rows of its queue and fairness key. */
 export interface Candidate extends Rank, Pick<Queue, "kind" | "handler"> {
   readonly waiter: Waiter
-  /** The id of its queue, or of its limited queue. */
+  /** The id of the row's queue, or of its limited queue. */
   readonly queue: string
   readonly limit: TaskLimit | null
   readonly dueAt: number
-  /** The key of its run, or for a limited queue the name of its limit. With the id of a task, it settles a tie. */
+  /** The run's key, or for a limited queue the limit's name. `name` and `id` break a tie between equal due times. */
   readonly name: string
   readonly id: number
   /** The stored size of a task, and 0 for any other row. */
   readonly bytes: number
-  /** The store has read no further than this row. So nothing that comes after it in the order may be chosen, nor may it. */
+  /**
+   * The store stopped reading at this row. An unread row might come next, so neither this row nor any row after it in
+   * the order may be chosen. The worker then claims again.
+   */
   isLastRead: boolean
 }
 
-/** By priority: the fairness key that had the last turn. */
+/** For each priority, the fairness key that had the latest turn. */
 export type Turns = ReadonlyArray<number>
 
-/** What the tasks under one limit are doing. */
+/** The current state of one limit. */
 export interface LimitState {
   readonly running: number
-  /** How many of those are suspects on trial. */
+  /** How many of the running tasks are suspects on trial. */
   readonly onTrial: number
   /** No task starts before this time. */
   readonly nextAt: number
@@ -38,17 +42,22 @@ export interface LimitState {
 const byAge = (a: Candidate, b: Candidate): number =>
   a.dueAt - b.dueAt || (a.name === b.name ? a.id - b.id : a.name < b.name ? -1 : 1)
 
-/** Puts the rows that were read of one queue and key in order, and marks the one that follows the `most` first. */
-export const toLine = (rows: Array<Candidate>, most: number): Array<Candidate> => {
-  const line = rows.sort(byAge).slice(0, most + 1)
-  if (line.length > most) line[most]!.isLastRead = true
-  return line
+/**
+ * Sorts the rows of one queue and fairness key by age. If there are more than `most`, the next row is the last read.
+ */
+export const toLane = (rows: Array<Candidate>, most: number): Array<Candidate> => {
+  const lane = rows.sort(byAge).slice(0, most + 1)
+  if (lane.length > most) lane[most]!.isLastRead = true
+  return lane
 }
 
 const isNewWorkflow = ({ kind, waiter }: Candidate): boolean => waiter === "newRun" && kind === "workflow"
 
-/** The work of one key goes oldest first. But tasks pass a new workflow and all behind it, so that what has begun gets done. */
-const inLine = (candidates: Array<Candidate>): Array<Candidate> => {
+/**
+ * Orders the work of one fairness key, oldest first. Tasks overtake the first new workflow and all runs behind it, so
+ * that runs which have begun get finished.
+ */
+const inLane = (candidates: Array<Candidate>): Array<Candidate> => {
   const first = candidates.sort(byAge).findIndex(isNewWorkflow)
   if (first === -1) return candidates
   const { others = [], tasks = [] } = Object.groupBy(candidates.splice(first), ({ waiter }) =>
@@ -57,13 +66,13 @@ const inLine = (candidates: Array<Candidate>): Array<Candidate> => {
   return candidates.concat(tasks, others)
 }
 
-/** The keys take one row each, round after round. The first round begins with the key that follows `last`. */
+/** Takes one row from each fairness key, round after round. Each round begins with the key that follows `last`. */
 const inTurn = (candidates: Array<Candidate>, last: number): Array<Candidate> => {
   const keys = [...Map.groupBy(candidates, ({ fairness }) => fairness)]
-  const lines = keys.sort(([a], [b]) => Number(a <= last) - Number(b <= last) || a - b).map(([, own]) => inLine(own))
-  if (lines.length === 1) return lines[0]!
+  const lanes = keys.sort(([a], [b]) => Number(a <= last) - Number(b <= last) || a - b).map(([, own]) => inLane(own))
+  if (lanes.length === 1) return lanes[0]!
   const rounds: Array<Array<Candidate>> = []
-  for (const line of lines) line.forEach((candidate, round) => (rounds[round] ??= []).push(candidate))
+  for (const lane of lanes) lane.forEach((candidate, round) => (rounds[round] ??= []).push(candidate))
   return rounds.flat()
 }
 
@@ -73,7 +82,7 @@ export const inOrder = (candidates: ReadonlyArray<Candidate>, turns: Turns): Arr
     .sort(([a], [b]) => a - b)
     .flatMap(([priority, own]) => inTurn(own, turns[priority]!))
 
-/** The turns once these rows have been taken, in this order. */
+/** The turns after these rows have been taken in this order. */
 export const turnsAfter = (turns: Turns, taken: ReadonlyArray<Candidate>): Turns => {
   const next = [...turns]
   for (const { fairness, priority } of taken) next[priority] = fairness
@@ -83,17 +92,20 @@ export const turnsAfter = (turns: Turns, taken: ReadonlyArray<Candidate>): Turns
 /** Timers are coarse, so a high rate starts this many milliseconds' worth at once. */
 export const burst = 10
 
-/** How many more tasks with this limit could run beside those that do. */
+/** How many more tasks with this limit may run beside its running tasks. */
 export const vacancies = (
   { concurrency, suspects }: TaskLimit,
   { onTrial, running }: Pick<LimitState, "onTrial" | "running">
 ): number => Math.min((concurrency ?? Infinity) - running, (suspects ?? Infinity) - onTrial)
 
-/** How many of them its rate lets start now. */
+/** How many tasks the limit's vacancies and its rate allow to start now. */
 const startableNow = (limit: TaskLimit, state: LimitState, now: number): number =>
   now < state.nextAt ? 0 : Math.min(vacancies(limit, state), Math.max(1, Math.floor(burst / limit.spacing)))
 
-/** The first tasks of one limit that it has room for. None passes one that must wait, which might then never start. */
+/**
+ * The first tasks of one limit that may start now. No task overtakes a task that must wait, which could otherwise
+ * starve.
+ */
 const admit = (tasks: ReadonlyArray<Candidate>, state: LimitState, now: number): Array<Candidate> => {
   const ordered = inOrder(tasks, state.turns)
   const refused = ordered.findIndex(({ limit }, ahead) => startableNow(limit!, state, now) <= ahead)
@@ -112,8 +124,8 @@ const afterStarts = (state: LimitState, started: ReadonlyArray<Candidate>, now: 
 }
 
 /**
- * Splits ordered rows after the `most` first, after the one that reaches `bytes`, or where the store stopped reading. `most`
- * may be less for a lower priority.
+ * Splits ordered rows into those to take and those to leave. It stops after `most` rows, after the row that reaches
+ * `bytes`, or where the store stopped reading. `most` may be smaller for a less urgent priority.
  */
 const split = (
   ordered: Array<Candidate>,
@@ -136,23 +148,23 @@ const toBacklog = (left: ReadonlyArray<Candidate>): Backlog | null => {
   return { priority, fairness: isOneKey ? fairness : null, hasWorkflows: left.some(isNewWorkflow) }
 }
 
-/** A process's turns on one task list: among the work that needs a slot, and among the runs that need none. */
+/** A process's turns on one task list: one set for work that needs a slot, and one for runs that need none. */
 export type Rotation = Readonly<Record<"slots" | "runs", Turns>>
 
-/** What a claim is to take. */
+/** The rows that a claim should take. */
 export interface Choice {
   /** The tasks and new runs that get a slot each, in order. */
   readonly forSlots: ReadonlyArray<Candidate>
   /** The runs that are taken without a slot, in order. */
   readonly withoutSlots: ReadonlyArray<Candidate>
   readonly backlog: Backlog | null
-  /** When more could be chosen with what is left of the request, as far as the candidates tell. */
+  /** When the unused part of the request could be filled, judging by the candidates alone. */
   readonly nextDueAt: number
-  /** The states of the limits afterwards. */
+  /** The states of the limits once the chosen tasks have started. */
   readonly limits: ReadonlyMap<string, LimitState>
 }
 
-/** Chooses among candidates. The limited queues among them must be those whose tasks have not been read. */
+/** Chooses the rows to take. A limited queue may be a candidate only if its tasks have not been read. */
 export const choose = (
   request: ClaimRequest,
   candidates: ReadonlyArray<Candidate>,
@@ -168,12 +180,12 @@ export const choose = (
   const { limited = [], runs = [], unlimited = [], unread = [] } = groups
   const byLimit = Map.groupBy(limited, ({ limit }) => limit!.name)
   const admitted = [...byLimit].flatMap(([name, tasks]) => admit(tasks, limits.get(name)!, now))
-  // A run that is taken without a slot may be about to ask for one, so less urgent work leaves one free for it.
+  // A run that is taken without a slot may be about to ask for a slot, so less urgent work leaves a slot free for it.
   const urgentRuns = priorities.map((priority) => runs.filter((run) => run.priority < priority).length)
   const slotsFor = (priority: number): number => slots - (urgentRuns[priorities.indexOf(priority)] ?? 0)
   const [forSlots, left] = split(inOrder([...unlimited, ...admitted], rotation.slots), slotsFor, maxBytes)
 
-  // One run of each starved workflow is taken up all the same, because it may need no slot.
+  // One new run of each starved workflow is taken even without a slot, because it may not need any.
   const unserved = new Set(left.length === 0 ? [] : starved)
   for (const candidate of forSlots) if (isNewWorkflow(candidate)) unserved.delete(candidate.handler)
   const probes = left.filter((candidate) => isNewWorkflow(candidate) && unserved.delete(candidate.handler))

@@ -1,4 +1,4 @@
-// What the stores share of a claim, before and after `choose`.
+// The parts of a claim that all stores share, before and after `choose`.
 import { memoize } from "effect/Function"
 import { shortHash } from "../../../internal/ids.ts"
 import { priorities } from "../../model/precedence.ts"
@@ -6,7 +6,7 @@ import { type Candidate, type Choice, inOrder, type Rotation, type Turns, turnsA
 import { fairnessOfHash } from "./queues.ts"
 import type { ClaimRequest } from "./Store.ts"
 
-/** Turns in which the same key was the last of every priority. */
+/** Turns in which the given key had the latest turn at every priority. */
 export const turnsFrom = (key: number): Array<number> => Array<number>(priorities.length + 1).fill(key)
 
 /** Names the queues that a claim reads. Workers with other handlers see other rows, and must not move one another's turns. */
@@ -18,7 +18,7 @@ export const servedBy = memoize(({ activities, jobs, paused, taskList, workflows
 export class Rotations {
   readonly #byServed = new Map<string, Rotation>()
 
-  /** Each process begins at a key of its own. Otherwise workers with short lives might never reach the last keys. */
+  /** Each process begins at a different fairness key. Otherwise short-lived workers might never reach the last keys. */
   of(request: ClaimRequest): Rotation {
     const known = this.#byServed.get(servedBy(request))
     if (known !== undefined) return known
@@ -26,18 +26,20 @@ export class Rotations {
     return { slots: turns, runs: turns }
   }
 
-  /** Moves on the turns past what a claim has chosen. Another claim may have moved them since this one read them. */
+  /**
+   * Advances the turns past the chosen rows. It reads the turns again, because another claim may have advanced them.
+   */
   advance(request: ClaimRequest, { forSlots, withoutSlots }: Choice): void {
     const { runs, slots } = this.of(request)
     this.#byServed.set(servedBy(request), { slots: turnsAfter(slots, forSlots), runs: turnsAfter(runs, withoutSlots) })
   }
 }
 
-/** The turns that one kind of waiter goes by. */
+/** The turns that apply to one kind of waiter. */
 export const turnsFor = (rotation: Rotation, waiter: Waiter): Turns =>
   waiter === "dueRun" ? rotation.runs : rotation.slots
 
-/** A few limited queues may be due and yet have nothing to give, so a claim looks into at least this many. */
+/** A due limited queue may have no task that can start, so a claim reads at least this many limited queues. */
 const fewestLimitedQueues = 16
 
 /** The most rows of one queue that a claim could take. A store reads one more, to learn whether there are more. */
@@ -54,7 +56,9 @@ export const mostOf = ({ maxRuns, slotless, slots }: ClaimRequest, waiter: Waite
   }
 }
 
-/** The names of the limits that a claim looks into, and the candidates without the limited queues of those. */
+/**
+ * Picks the limits whose tasks a claim will read. Returns their names, and the candidates without their limited queues.
+ */
 export const openLimits = (
   request: ClaimRequest,
   candidates: ReadonlyArray<Candidate>,

@@ -1,5 +1,7 @@
-// The rule of a debounce, once for every store. The runs of one id form a line, so they never overlap. Its last run takes
-// each new start until a worker claims it. The next start adds a follow-up, which waits under `ID~KEY` until the id is free.
+// Defines a debounce, once for all stores. The runs of one id form a line, so they never overlap. Each new start
+// replaces the start of the line's last run, until a worker claims that run. The next start then adds a follow-up,
+// which waits under `ID~KEY` until the id is free. A start and a claim both change the run's row, so a claim sees all
+// of a start or none of it.
 import { failedStatuses } from "../../contract/failures.ts"
 import { isReplaced, replacedId } from "../../model/replaced.ts"
 import type { RunState, Tables } from "./Tables.ts"
@@ -9,9 +11,9 @@ import type { CreateRun } from "./writes.ts"
 
 /** What a debounced run keeps of its latest start. */
 export interface Debounced {
-  /** It is compared as text. Each start has a higher one than all starts that were stored before it was made. */
+  /** Revisions compare as text. A start has a higher revision than every start that was stored before it was made. */
   readonly revision: string
-  /** A worker has had the run and given it up, or the run is being cancelled. No start may change it any more. */
+  /** Set once a worker has released the run, or the run is being cancelled. No start may change the run any more. */
   readonly isClosed?: true
 }
 
@@ -20,22 +22,22 @@ export const revisionOf = (run: RunRow | undefined): string => run?.inLine?.debo
 
 const isLaterThan = (start: RunRow, stored: RunRow): boolean => revisionOf(start) > revisionOf(stored)
 
-/** Frees the id of a run that has ended. That also deals with its failure. */
+/** Frees the id of a run that has ended. If the run has failed, it is dismissed too. */
 export const giveUpId = (tables: Tables, run: RunState): void =>
   tables.reviseRun(run, {
     id: replacedId(run.row),
     ...(failedStatuses.includes(run.row.status) && { isDismissed: true })
   })
 
-/** Makes later starts leave a debounced run alone, although it may have no owner and no second event. */
+/** Keeps later starts from changing a debounced run, even though it may have no owner and only its first event. */
 export const closeToStarts = (tables: Tables, run: RunState): void => {
   const { inLine } = run.row
   if (inLine?.debounced && run.events === 1) move(tables, run, { debounced: { ...inLine.debounced, isClosed: true } })
 }
 
 /**
- * Puts a start in the place of a pending run's own. A start with no higher revision is accepted and changes nothing: it is a
- * repeat, or another has been stored while it was under way, and then counts as the later one.
+ * Replaces the start of a pending run. A start whose revision is not higher is accepted and changes nothing. Such a
+ * start is either a repeat, or has raced with another start that counts as the later one.
  */
 export const amend = (tables: Tables, write: CreateRun, at: number): boolean => {
   const { receipt, run: row } = write
@@ -46,7 +48,7 @@ export const amend = (tables: Tables, write: CreateRun, at: number): boolean => 
   if (isLater && !isPending(run)) return false
   if (receipt) tables.addReceipt(receipt)
   if (!isLater) return true
-  // The run leaves its queue first, because the start may name another.
+  // The run leaves its queue first, because the new start may name another queue.
   tables.saveRun(Object.assign(run, { wakeAt: null }))
   run.row = { ...row, id: run.row.id, inLine: { ...row.inLine!, place: inLine.place } }
   run.isNew = write.needsSlot && run.posted === 0
@@ -57,13 +59,16 @@ export const amend = (tables: Tables, write: CreateRun, at: number): boolean => 
   return true
 }
 
-/** Whether a follow-up may be added: the run that it follows is the last of its line, is not pending, and has not ended. */
+/** Whether a follow-up may be added. The run before it must be the last of its line, not pending, and not ended. */
 export const mayFollow = (tables: Tables, { follows, run }: CreateRun): boolean => {
   const last = tables.lines.last(run.inLine!.line)
   return last !== undefined && last.row.key === follows && last.row.endedAt === null && !isPending(last)
 }
 
-/** Hands the id of a debounced run that has just ended to its follow-up, if it has one. A follow-up that ends while it waits has none to hand on. */
+/**
+ * Gives the id of a debounced run that has just ended to its follow-up, if any. A follow-up that ends while it waits
+ * does not have the id, so it passes nothing on.
+ */
 export const passOnId = (tables: Tables, run: RunState): void => {
   const { id, inLine } = run.row
   const followUp = inLine?.debounced && !isReplaced(run.row) && tables.lines.behind(run)

@@ -8,20 +8,24 @@ import type { Labels } from "../../model/labels.ts"
 import { type Keyed, signalId, type SignalKeys } from "../../model/SignalKeys.ts"
 import { type EntryKey, entryName, type EntryRow } from "./Store.ts"
 
-/** A key is released this long after its run has last needed it, so that it outlasts a repeat whatever the retention is. */
+/**
+ * A signal's key is kept this long after its run last needed it, so that a repeat is recognized whatever the retention.
+ */
 export const keyLife = 24 * 60 * 60 * 1000
 
 /** A run's labels as entries. */
 export const ofLabels = (labels: Labels = {}): Array<EntryRow> =>
   Object.entries(labels).map(([name, value]) => ({ kind: "label", name, value }))
 
-/** It is the same for all runs that have had the id, because a key is looked for among them all. */
+/**
+ * The name of a key's entry. It is the same for all runs that have had the id, because a key is looked up across them.
+ */
 const keyName = (id: string, signal: string): string => Hex.encode(digestOf(`${id}\t${signal}`))
 
 /** The value of a key that stands for any value of its signal. */
 export const anyValue = "{}"
 
-/** The entry that remembers a key, but not what came with it. */
+/** The entry that records a signal's key without its value. */
 export const bareKeyEntryOf = (id: string, signal: Keyed): EntryRow => ({
   kind: "key",
   name: keyName(id, signalId(signal)),
@@ -29,8 +33,9 @@ export const bareKeyEntryOf = (id: string, signal: Keyed): EntryRow => ({
 })
 
 /**
- * The entry that remembers the key of a signal with a digest of its value, or else its delivery. That of a request is
- * released with its answer, which tells a caller who finds no answer that there has been one.
+ * The entry that records a signal's key and a digest of its value, or the delivery of a signal without a key. A
+ * request's entry is released together with its answer. So a caller who finds the entry but no answer knows that the
+ * request was answered.
  */
 export const keyEntryOf = (id: string, signal: SignalMessage, at: number): EntryRow =>
   signal.keyless
@@ -38,12 +43,14 @@ export const keyEntryOf = (id: string, signal: SignalMessage, at: number): Entry
     : { ...bareKeyEntryOf(id, signal), value: JSON.stringify({ digest: digestOfSignal(signal.value) }) }
 
 /**
- * The entry that tells a run that its step has sent a signal. It is the sender's, because the receiver may be replaced or
- * purged before the sender has recorded the step.
+ * The entry that records that a step has sent its signal. It belongs to the sender, because the receiver may be
+ * replaced or purged before the sender has recorded the step.
  */
 export const ofSentSignal = (task: number): EntryRow => ({ kind: "delivery", name: String(task), value: anyValue })
 
-/** An answer as an entry. Only the caller who is waiting can ask for one that has no key. */
+/**
+ * An answer as an entry. An answer without a key is released at once, because only its waiting caller can ask for it.
+ */
 export const ofAnswer = ({ key, keyless, outcome }: Answer, at: number): EntryRow => ({
   kind: "answer",
   name: entryName(key),
@@ -51,7 +58,7 @@ export const ofAnswer = ({ key, keyless, outcome }: Answer, at: number): EntryRo
   releasedAt: keyless ? at : null
 })
 
-/** The entries that an advance has led to, unless there are none. */
+/** The labels, states and answers that an advance has produced, or `undefined` if there are none. */
 export const entriesOf = ({ answers, entryChanges }: Advance, at: number): Array<EntryRow> | undefined => {
   if (entryChanges === undefined && answers.length === 0) return undefined
   const states = Array.from(entryChanges?.states ?? [], ([name, value]): EntryRow => ({
@@ -63,8 +70,8 @@ export const entriesOf = ({ answers, entryChanges }: Advance, at: number): Array
 }
 
 /**
- * The entries that an advance leaves to retention, unless there are none. `continueAsNew` does so with the keys and the
- * answers of the history that it drops, as an ending does with the whole run.
+ * The entries that an advance releases to retention, or `undefined` if there are none. `continueAsNew` releases the
+ * keys and answers of the history that it drops.
  */
 export const releasedBy = (
   id: string,

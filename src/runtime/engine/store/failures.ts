@@ -1,4 +1,4 @@
-// A run's latest failure as a store keeps it. Its activity and its code make one text, for an index to hold.
+// The stored form of a run's latest failure. The activity and the error code are joined into one text for an index.
 import { type RunFilter, takesFailure } from "../../contract/filter.ts"
 import type { Failure } from "../../model/failure.ts"
 import { entryName, type FailureRow } from "./Store.ts"
@@ -6,7 +6,7 @@ import { entryName, type FailureRow } from "./Store.ts"
 /** The stored text for an activity and a code. */
 export const kindOf = (activity: string, code: string): string => JSON.stringify([activity, code].map(entryName))
 
-/** The opposite of `kindOf`. A very long name stays cut short, and gives the same text again. */
+/** The opposite of `kindOf`. A name that was shortened stays short, and `kindOf` gives the same text for it again. */
 export const fromKind = (kind: string): Pick<Failure, "activity" | "code"> => {
   const [activity, code] = JSON.parse(kind) as [string, string]
   return { activity, code }
@@ -22,7 +22,7 @@ export const toFailureRow = ({ activity, at, code, since }: Failure): FailureRow
 /** The opposite of `toFailureRow`. */
 export const fromFailureRow = ({ at, kind, since }: FailureRow): Failure => ({ ...fromKind(kind), at, since })
 
-/** Whether a filter that asks for a failure takes one of this kind. */
+/** Whether a filter on failures matches a failure of this kind. */
 export const isKindFor = (filter: RunFilter, kind: string): boolean => {
   const { activity, code } = filter
   return takesFailure(

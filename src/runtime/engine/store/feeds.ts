@@ -18,10 +18,10 @@ export interface BatchHead {
   readonly number: number
   readonly step: number
   readonly attempt: number
-  /** The task of its attempt, and which of that attempt's batches it is. */
+  /** The task of the attempt that wrote the batch, and the batch's number within that attempt. They reveal a repeat. */
   readonly task: number
   readonly serial: number
-  /** The size of its values and those of all earlier batches. */
+  /** The total size of the values in this batch and in all earlier batches. */
   readonly bytes: number
 }
 
@@ -31,8 +31,9 @@ export interface BatchRow extends BatchHead {
 }
 
 /**
- * Adds a batch to a run's log. Refused unless the task's token is this one, if the run has ended since the task was made, and if
- * the log would pass `feedLimit`. A batch without values is left out if its step has stored nothing.
+ * Adds a batch to a run's log. It is refused if the task has another token, if the run has ended since the task was
+ * created, or if the log would exceed `feedLimit`. A batch without values marks a retry, and is left out if its step
+ * has stored nothing.
  */
 export interface AppendToFeed extends NewBatch {
   readonly _tag: "AppendToFeed"
@@ -53,16 +54,18 @@ export interface FeedTables {
 
 /** How a store gives access to the logs. */
 export interface StoredFeeds {
-  /** A run's batches from a number on: the first, and perhaps some more whose values have at most `bytes` together. */
+  /** Reads a run's batch number `from`, and perhaps further batches whose values total at most `bytes`. */
   readonly feedBatches: (key: string, from: number, bytes: number) => Effect.Effect<ReadonlyArray<BatchRow>, StoreError>
 }
 
-/** Marks the attempts that still run when their run is resumed. The run's new attempts take their place in its feeds. */
+/**
+ * Marks the attempts that are still running when their run is resumed, so that they can no longer write to its feeds.
+ */
 export const retireAttempts = (tables: Tables, key: string): void => {
   for (const task of tables.tasks(key)) if (task.claim !== null) tables.saveTask(Object.assign(task, { dueAt: never }))
 }
 
-/** Does what `AppendToFeed` says. */
+/** Applies an `AppendToFeed`. */
 export const appendToFeed = (tables: Tables, { row }: RunState, write: AppendToFeed): boolean => {
   const { id, key, serial, step, text } = write
   const [last, ofStep, task] = [tables.feeds.last(key), tables.feeds.lastOfStep(key, step), tables.task(key, id)]

@@ -1,5 +1,5 @@
-// The write that ends a run stores that ending for each hook that it sets off, and the write that starts the hook's run removes
-// it. So each ending starts one run, whatever becomes of the run that has ended.
+// The write that ends a run stores an ending for each hook that matches. The write that starts the hook's run removes
+// that ending. So each ending starts exactly one run, even if the ended run is resumed or purged.
 import type * as Effect from "effect/Effect"
 import type { Ended, Hook } from "../../model/hook.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
@@ -7,16 +7,16 @@ import type { StoreError } from "../../model/WorkflowError.ts"
 /** A hook as a write sees it. */
 export type StoredHook = Pick<Hook, "name" | "filter">
 
-/** Whether the workers still have a hook. */
+/** Records whether any worker still has a hook. */
 export interface HookRow {
   readonly name: string
-  /** When a worker first found that none has it. */
+  /** When a worker first found that no worker has the hook. */
   readonly missingSince: number | null
-  /** No ending is stored for it. */
+  /** A retired hook gets no new endings. */
   readonly isRetired: boolean
 }
 
-/** Names one ending of a run for one hook. `number` is how many events the run had, which each resume raises. */
+/** Identifies one ending of a run for one hook. `number` is the run's event count, which differs after each resume. */
 export interface EndingKey {
   readonly run: string
   readonly hook: string
@@ -26,7 +26,7 @@ export interface EndingKey {
 /** An ending that waits for a hook. */
 export interface EndingRow extends EndingKey {
   readonly ended: Omit<Ended, "error">
-  /** A copy of the run's outcome as that was stored, unless the run has succeeded or been purged. */
+  /** A copy of the run's stored outcome. It is `null` if the run has succeeded or has been purged. */
   readonly outcome: string | null
 }
 
@@ -40,20 +40,20 @@ export interface EndingCount {
 /** The most endings in a page. */
 export const endingsPerPage = 200
 
-/** What a store does for hooks. Each of these is harmless to repeat. */
+/** A store's operations on hooks. Each operation is harmless to repeat. */
 export interface StoredHooks {
   readonly hooks: () => Effect.Effect<ReadonlyArray<HookRow>, StoreError>
   /** Adds a hook or changes its filter. It is then neither missing nor retired. */
   readonly saveHook: (hook: StoredHook) => Effect.Effect<void, StoreError>
-  /** Changes a hook's row, unless its `missingSince` is no longer the one that was `read`. */
+  /** Changes a hook's row, unless its `missingSince` has changed from the value `read`. */
   readonly markHook: (row: HookRow, read: number | null) => Effect.Effect<void, StoreError>
-  /** Removes a hook with its endings, and counts those. */
+  /** Removes a hook with its endings, and returns the number of endings. */
   readonly removeHook: (name: string) => Effect.Effect<number, StoreError>
-  /** A page of a hook's endings, by run and number. It has fewer if their outcomes are large. */
+  /** A page of a hook's endings, ordered by run and number. The page is shorter if their outcomes are large. */
   readonly endings: (hook: string, after: EndingKey | undefined) => Effect.Effect<ReadonlyArray<EndingRow>, StoreError>
   readonly countEndings: () => Effect.Effect<ReadonlyArray<EndingCount>, StoreError>
 }
 
-/** An `EndingKey` as one text. Those of one hook sort by run and number. */
+/** An `EndingKey` as one text. The texts of one hook sort by run and number. */
 export const nameOfEnding = ({ hook, number, run }: EndingKey): string =>
   `${hook} ${run} ${String(number).padStart(10, "0")}`

@@ -1,10 +1,10 @@
-// A claim on the memory store: it reads the first rows of each queue, has `choose` choose, and takes what is chosen.
+// A claim on the memory store. It reads the first rows of each queue, calls `choose`, and takes the chosen rows.
 import * as Arr from "effect/Array"
 import { memoize } from "effect/Function"
 import type { Mutable } from "effect/Types"
 import { byteSize } from "../../../internal/text.ts"
 import type { RunState } from "./Tables.ts"
-import { type Candidate, choose, toLine, type Turns, type Waiter } from "./choose.ts"
+import { type Candidate, choose, toLane, type Turns, type Waiter } from "./choose.ts"
 import { mostOf, openLimits, type Rotations, turnsFor } from "./claiming.ts"
 import type { MemoryQueue } from "./MemoryQueue.ts"
 import type { Limited } from "./MemoryQueues.ts"
@@ -27,7 +27,7 @@ type Task = Mutable<TaskRow>
 /** Whether a deadline is still to come. */
 export const isOpenAt = (now: number, deadline: number | null): boolean => deadline === null || deadline > now
 
-/** How a run that has an owner stands. */
+/** The state and the first unread messages of an owned run. */
 export const unreadOf = (
   tables: MemoryTables,
   { claim, events, firstAttempt, posted, read, row }: RunState
@@ -43,7 +43,7 @@ const shortHistoryOf = (tables: MemoryTables, { events, row }: RunState, bytes: 
   return history.every((event) => event.length <= bytes) ? history : undefined
 }
 
-/** A task does not change while it waits, and many claims may look at it. */
+/** A task's size. It is cached, because a waiting task does not change and many claims may read it. */
 const bytesOf = memoize(({ progress, spec }: TaskRow): number => byteSize(spec + (progress ?? ""), 0))
 
 const isServed = ({ activities, jobs, taskList, workflows }: ClaimRequest, queue: Queue): boolean =>
@@ -57,7 +57,7 @@ const isPaused = ({ paused }: ClaimRequest, { handler, kind }: Queue): boolean =
 class Survey {
   readonly tasks = new Map<Candidate, Task>()
   readonly runs = new Map<Candidate, RunState>()
-  /** When the first of the rows that it has passed over becomes due. */
+  /** The earliest due time among the rows that are not due yet. */
   nextDueAt = Infinity
   readonly #tables: MemoryTables
   readonly #request: ClaimRequest
@@ -118,13 +118,13 @@ class Survey {
     const { handler, id: queue, kind, priority } = of
     const { now } = this.#request
     this.nextDueAt = Math.min(this.nextDueAt, waiting.all.next(now))
-    const lines = waiting.lines(turns[priority]!, now, mostOf(this.#request, waiter), isWanted)
-    return lines.flatMap(({ fairness, most, rows }) => {
+    const lanes = waiting.lanes(turns[priority]!, now, mostOf(this.#request, waiter), isWanted)
+    return lanes.flatMap(({ fairness, most, rows }) => {
       const shared = { waiter, queue, kind, handler, priority, fairness, limit: null, name: "", id: 0, bytes: 0 }
       const candidates = rows.map((row) =>
         toCandidate(row, { ...shared, dueAt: waiting.all.timeOf(row)!, isLastRead: false })
       )
-      return toLine(candidates, most)
+      return toLane(candidates, most)
     })
   }
 }

@@ -1,4 +1,4 @@
-// The reads of the store in memory that look at every run.
+// The memory store's queries that scan every run.
 import * as Effect from "effect/Effect"
 import * as Order from "effect/Order"
 import { countedStatuses, type FailureCount, noActivity } from "../../contract/failures.ts"
@@ -40,7 +40,9 @@ const asCount = ({ failure, isDismissed, status, workflow }: RunRow): Array<Fail
     ? [{ ...fromFailureRow(failure), status, count: 1, workflow }]
     : []
 
-/** The queue orders runs of one time by arrival, so all runs of the page's last time are read before the page is cut. */
+/**
+ * A `TimeQueue` orders equal times by arrival, not by key. So all runs of the page's last time are read before sorting.
+ */
 const keptRuns = (tables: MemoryTables, after: RunRow | undefined, limit: number): Array<RunRow> => {
   const compare = (a: RunRow, b: RunRow): number => keptUntil(a)! - keptUntil(b)! || Order.String(a.key, b.key)
   const runs: Array<RunRow> = []

@@ -69,7 +69,7 @@ const cellsOf = (tables: MemoryTables, site: Site, owner: string): Array<Cell> =
 const compare = ([run, id]: StoredValue["row"], [otherRun, otherId]: StoredValue["row"]): number =>
   run === otherRun ? Number(id! > otherId!) - Number(id! < otherId!) : run! < otherRun! ? -1 : 1
 
-/** The part of the memory store that reads and replaces values. Each page looks at every row. */
+/** The part of the memory store that reads and replaces values. Each page scans every row. */
 export const memoryValues = (tables: MemoryTables): StoredValues => ({
   values: (site, { after }, only) =>
     Effect.sync(() => {

@@ -1,11 +1,11 @@
 import type { Rank } from "./queues.ts"
 
 /**
- * Tells the processes on a store that a commit concerns them. It is only a hint: one that is lost delays work until the
- * next poll, and one that is wrong costs a read.
+ * Tells the processes on a store that a commit concerns them. A notice is only a hint: a lost notice delays work until
+ * the next poll, and a wrong notice costs a read.
  */
 export type Notice =
-  /** A run or a task can be claimed at this time. Without a task list, that may be on any. */
+  /** A run or a task can be claimed at this time. If `taskList` is undefined, the work may be on any task list. */
   | {
       readonly _tag: "RunQueued" | "TaskQueued"
       readonly taskList: string | undefined
@@ -17,9 +17,9 @@ export type Notice =
   | { readonly _tag: "Posted"; readonly key: string; readonly owner: string; readonly taskList: string }
   /** A run that had an owner has been ended from outside. */
   | { readonly _tag: "Disowned"; readonly key: string; readonly owner: string }
-  /** A run has ended or is parked. Only the process that has ended it is told its outcome, which is no mere hint. */
+  /** A run has ended or is parked. Only the process that ended the run gets `outcome`, which it may rely on. */
   | { readonly _tag: "Settled"; readonly key: string; readonly outcome?: () => string }
-  /** The own retention of a run that has just ended is over at this time. */
+  /** A run with its own retention has ended, and may be purged at this time. */
   | { readonly _tag: "Kept"; readonly at: number }
   /** A run that has a follower has new events. */
   | { readonly _tag: "Advanced"; readonly key: string }
@@ -39,18 +39,21 @@ export type Topic = "work" | "runs"
 export const topicOf = ({ _tag }: Notice): Topic =>
   _tag === "Settled" || _tag === "Published" || _tag === "Advanced" || _tag === "Fed" ? "runs" : "work"
 
-/** Is given notices, soon after their commit. `isOwn` is set if that was made in this process. */
+/** Receives notices soon after their commit. `isOwn` is set if this process made the commit. */
 export type Listener = (notices: ReadonlyArray<Notice>, isOwn?: boolean) => void
 
-/** Stands for notices that cannot be had. */
+/** Stands in for notices that may have been lost. */
 export const unknown: ReadonlyArray<Notice> = [{ _tag: "Unknown" }]
 
 /** The notice that a run has a new message: for its owner, or else for any worker on its task list. */
 export const ofMessage = (key: string, taskList: string, owner: string | null, at: number): Notice =>
   owner === null ? { _tag: "RunQueued", taskList, at } : { _tag: "Posted", key, owner, taskList }
 
-/** How often a shared store is read when no notice comes. A lease, for one, ends without a write. */
+/** How often a shared store is read when no notice comes. Some changes, such as the end of a lease, have no write. */
 export const pollInterval = 1000
 
-/** How long until such a read is repeated, if it has taken so many milliseconds. A slow one must not keep the store busy. */
+/**
+ * The pause after a poll that took `took` milliseconds. It is longer after a slow poll, to keep the store from
+ * overload.
+ */
 export const pauseAfterRead = (took: number): number => Math.min(Math.max(pollInterval, 20 * took), 10 * pollInterval)

@@ -1,14 +1,17 @@
 // A pause as a store keeps it. docs/internals/queue.md says how workers come to obey it.
 import { covers, type Pause, type PauseTarget } from "../../contract/pauses.ts"
 
-/** The latest pause of a task list or of one of its activities. It stays once it has ended, for the tasks that waited through it. */
+/**
+ * The latest pause of a task list or of one of its activities. The row stays after the pause has ended, because the
+ * deadlines of the tasks that waited through it depend on it.
+ */
 export interface PauseRow extends Pause {
-  /** No other pause has had it. A worker's record names the pauses that it obeys by their ids. */
+  /** Unique among all pauses. A worker's record lists the ids of the pauses that it obeys. */
   readonly id: string
   readonly endedAt: number | null
 }
 
-/** What tells a target from all others. No name has a line break. */
+/** A unique text for a pause's target. A line break is a safe separator, because no name contains one. */
 export const nameOfTarget = ({ activity = "", taskList }: PauseTarget): string => `${taskList}\n${activity}`
 
 /** Whether a pause has not ended. */

@@ -13,16 +13,18 @@ export interface Rank {
 /** The number of a fairness key, given its `shortHash`. It is stored. Keys take turns in the order of their numbers. */
 export const fairnessOfHash = (hash: string): number => Number.parseInt(hash.slice(0, 12), 16) + 1
 
-/** The rank that some options give. */
+/** The rank for a call's or a start's `priority` and `fairness` options. */
 export const rankOf = (options: PrecedenceOptions): Rank => ({
   priority: effectivePriority(options),
   fairness: options.fairness === undefined ? 0 : fairnessOfHash(shortHash(options.fairness))
 })
 
-/** The work of one priority that the same workers can do. */
+/**
+ * The work of one kind, task list, handler and priority. A queue's row is inserted once, and never locked or changed.
+ */
 export interface Queue {
   readonly id: string
-  /** A worker takes the tasks that are `pinned` to it even without their handler. */
+  /** A worker takes the `pinned` tasks that name it even if it lacks their handler. */
   readonly kind: "workflow" | "job" | "task" | "pinned"
   readonly taskList: string
   /** The name of a workflow or an activity. */
@@ -30,7 +32,7 @@ export interface Queue {
   readonly priority: number
 }
 
-/** The tasks of a queue that are under one limit. The limited queue waits in its `parent` in place of them. */
+/** The tasks of a queue that are under one limit. The limited queue waits in its `parent` on their behalf. */
 export interface LimitedQueue {
   readonly id: string
   readonly parent: Queue
@@ -38,10 +40,10 @@ export interface LimitedQueue {
   readonly pin: string | null
 }
 
-/** The limit that counts the suspects which have none of their own. No user's name has a control character. */
+/** The limit that counts suspects whose calls have no limit. No user's limit has a control character in its name. */
 export const limitOfSuspects: TaskLimit = { name: "\n", concurrency: 1_000_000, spacing: 0, suspects: null }
 
-/** Digests that have been worked out. Nearly all work goes into a few queues. */
+/** Caches the ids of queues, because nearly all work goes into a few queues. */
 const knownIds = new Map<string, string>()
 const mostKnownIds = 10_000
 
@@ -86,5 +88,5 @@ export const limitedQueueOf = (task: TaskPlacement): LimitedQueue | undefined =>
   }
 }
 
-/** The id of the queue that holds a task itself. */
+/** The id of the queue that directly holds a task: its limited queue, if it has a limit. */
 export const queueIdOf = (task: TaskPlacement): string => (limitedQueueOf(task) ?? queueOfTask(task)).id

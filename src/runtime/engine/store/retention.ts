@@ -4,7 +4,7 @@ import { forEver } from "../../model/retention.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import type { RunRow } from "./Store.ts"
 
-/** When a run's own retention is over. It is `null` until the run has ended, and if its ending follows the engine's retention. */
+/** When a run's own retention is over. It is `null` until the run has ended, or if the engine's retention applies. */
 export const keptUntil = ({ endedAt, retention, status }: RunRow): number | null => {
   const millis = status === "succeeded" ? retention?.succeeded : retention?.failed
   if (endedAt === null || millis === undefined) return null
@@ -16,6 +16,9 @@ export const isKeptAt = (run: RunRow, time: number): boolean => (keptUntil(run) 
 
 /** The part of a store that finds the runs with a retention of their own. */
 export interface KeptRuns {
-  /** The runs that have a `keptUntil`, ordered by that and by key, from the one `after` a run on. It may leave out `detail`, and runs that are kept for ever. */
+  /**
+   * Lists the runs that have a `keptUntil`, ordered by that time and by key, beginning after the run `after`. It may
+   * leave out `detail`, and the runs that are kept for ever.
+   */
   readonly keptRuns: (after: RunRow | undefined, limit: number) => Effect.Effect<ReadonlyArray<RunRow>, StoreError>
 }

@@ -2,19 +2,19 @@
 import type * as Effect from "effect/Effect"
 import type { StoreError } from "../../model/WorkflowError.ts"
 
-/** A snapshot has a run's history if that has at most so many bytes. */
+/** A snapshot includes a run's history up to this many bytes. */
 export const snapshotBytes = 65_536
 
 /** A run that has not ended, as it stood at one moment. */
 export interface RunSnapshot {
   readonly key: string
-  /** The position of its next event. */
+  /** The position of the run's next event. */
   readonly events: number
   readonly takeovers: number
-  /** All its events, unless they are too large. */
+  /** The run's whole history, unless it exceeds `snapshotBytes`. */
   readonly history: ReadonlyArray<string> | undefined
   readonly hasMessages: boolean
-  /** Whether it has a task on the task list, and whether one of those has stored a heartbeat. */
+  /** Whether the run has a task on the task list, and whether such a task has stored a heartbeat. */
   readonly hasTask: boolean
   readonly hasProgress: boolean
 }

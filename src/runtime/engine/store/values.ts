@@ -5,7 +5,9 @@ import type { Format } from "../../model/sealed.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import type { Claim, EntryRow, RunRow, SignalHead, TaskRow } from "./Store.ts"
 
-/** The columns that hold values. Events are ahead of kept events, so that a pass finds one that moves meanwhile. */
+/**
+ * The columns that hold values. Events come before kept events, so a pass still finds an event that is moved meanwhile.
+ */
 export const sites = [
   "events",
   "keptEvents",
@@ -19,7 +21,9 @@ export const sites = [
 ] as const
 export type Site = (typeof sites)[number]
 
-/** The place of each kind of value within its run. A message gets its number only as it is stored, so that is no part. */
+/**
+ * The place of each kind of value within its run. A message's place has no number, which is assigned after encryption.
+ */
 export const placeOf = {
   event: (position: number): string => `event ${position}`,
   message: (head: Pick<SignalHead, "signal" | "key"> | null | undefined): string =>
@@ -34,27 +38,27 @@ export const placeOf = {
 /** Every value is JSON, except for the reason why a run is parked. */
 export const formatAt = (place: string): Format => (place === placeOf.detail(false) ? "words" : "json")
 
-/** How a store gives access to its values as they are stored. Each does for a site what `ValueColumn` says. */
+/** How a store reads and replaces its stored values. Each method works like that of a `ValueColumn`, for one site. */
 export interface StoredValues {
-  /** With `run`, only the values of the run with that key. */
+  /** If `run` is given, reads only the values of the run with that key. */
   readonly values: (site: Site, page: ValuePage, run?: string) => Effect.Effect<ReadonlyArray<StoredValue>, StoreError>
   readonly replaceValues: (site: Site, values: ReadonlyArray<Replacement>) => Effect.Effect<number, StoreError>
 }
 
 /** What a worker asks of a store that has keys. */
 export interface KeyDuties {
-  /** Moves the values of a run that has continued as new to the current key, if one has been read under another. */
+  /** Re-encrypts the values of a run that has continued as new, if any of them was read under an older key. */
   readonly moveRun: (key: string) => Effect.Effect<void, StoreError>
   /**
-   * If this process lacks a key that a run needs: a live worker that has the run's handler and all those keys. `missingKey` is
-   * one that the run needs for another run's value.
+   * If this process lacks a key that a run needs, finds a live worker that has the run's handler and all its keys.
+   * `missingKey` is a key that the run needs in order to read another run's value.
    */
   readonly heirOf: (run: RunRow, missingKey?: string) => Effect.Effect<Claim["worker"] | undefined, StoreError>
   /** A live worker that has a task's handler and the key of its `spec`. */
   readonly heirOfTask: (task: TaskRow) => Effect.Effect<Claim["worker"] | undefined, StoreError>
 }
 
-/** Some sites of a store as columns: whole, or only what belongs to the run with a key. */
+/** The given sites of a store as columns. With `run`, the columns hold only the values of the run with that key. */
 export const columnsOf = (store: StoredValues, some: ReadonlyArray<Site>, run?: string): Array<ValueColumn> =>
   some.map((site) => ({
     formatAt,

@@ -3,7 +3,7 @@ import type { EndStatus } from "../../decider/outcome.ts"
 import type { PauseRow } from "./pauses.ts"
 import type { AppendToFeed } from "./feeds.ts"
 import type { EndingKey } from "./hooks.ts"
-import type { Succession } from "./lines.ts"
+import type { NextInLine } from "./lines.ts"
 import type { NewReceipt } from "./receipts.ts"
 import type { Claim, EntryKey, EntryRow, FailureRow, RunRow, SignalHead, TallyRow, TaskRow } from "./Store.ts"
 
@@ -11,50 +11,63 @@ import type { Claim, EntryKey, EntryRow, FailureRow, RunRow, SignalHead, TallyRo
 export interface Ending {
   readonly status: EndStatus
   readonly outcome: string
-  /** Set if it has failed or timed out: its `ownCode`, in case it has no failure of an activity. */
+  /** Set if the run has failed or timed out: the error code to record if no activity's failure is the cause. */
   readonly ownCode?: string | undefined
 }
 
 /** A message for a run's inbox. */
 export interface NewMessage {
   readonly message: string
-  /** Set if it is a signal or a request. */
+  /** Set if the message is a signal or a request. */
   readonly signal?: SignalHead | undefined
-  /** A cancellation also releases a parked run, and cancels its queued tasks. The run queues again those that it still needs. */
+  /**
+   * A cancellation also releases a parked run and cancels its queued tasks. The run queues again any task it still
+   * needs.
+   */
   readonly isCancel?: boolean
 }
 
-/** A message for another run. It is dropped if that has ended. */
+/** A message for another run. It is dropped if that run has ended. */
 export interface OutboundMessage extends NewMessage {
   readonly key: string
 }
 
-/** Creates a run. Refused if another run has the id, and for a child unless `parentToken` is its parent's token. */
+/**
+ * Creates a run. Refused if another run has the id, or if the run is a child and `parentToken` is not its parent's
+ * token.
+ */
 export interface CreateRun {
   readonly _tag: "CreateRun"
   readonly run: RunRow
   readonly event: string
   readonly claim: Claim | null
   readonly wakeAt: number
-  /** Whether it waits for a free slot. Otherwise the next claim takes it. With a `claim`, a job has been given that slot. */
+  /**
+   * Whether the run waits for a free slot, or is taken by the next claim. A job with a `claim` has its slot already.
+   */
   readonly needsSlot: boolean
-  /** The ended run whose id it takes, if that is still as it was read. That run's id gains `~` and its key. */
+  /**
+   * The ended run whose id the new run takes. Refused if that run has changed since it was read. Its id becomes
+   * `ID~KEY`.
+   */
   readonly replaces: Pick<RunRow, "key" | "status" | "endedAt"> | null
   readonly parentToken: string | null
-  /** A message that is in its inbox from the start. */
+  /** A message that is in the run's inbox from the start. */
   readonly message: NewMessage | null
   readonly entries?: ReadonlyArray<EntryRow> | undefined
-  /** It is stored with the run. Refused unless it is new. */
+  /** A receipt to store with the run. Refused unless the receipt is new. */
   readonly receipt?: NewReceipt | undefined
-  /** The ending that a hook starts it for, which is removed with this write. Refused unless that still waits. */
+  /**
+   * The ending for which a hook starts this run. The write removes the ending, and is refused if it is already gone.
+   */
   readonly answers?: EndingKey | undefined
-  /** The key of a run that has to be ahead of it in its line. Refused unless that run is stored. */
+  /** The key of a run that must be ahead of this run in its line. Refused unless that run is stored. */
   readonly after?: string
-  /** The key of the debounced run that it is the follow-up of. Refused unless `mayFollow`. */
+  /** The key of the debounced run of which this run is the follow-up. Refused unless `mayFollow` holds. */
   readonly follows?: string
-  /** The time of a debounced start that is to take the place of an existing run's start. `amend` says what it does. */
+  /** Set for a debounced start that replaces the start of an existing run: the time of the new start. See `amend`. */
   readonly amendsAt?: number
-  /** An earlier try may have been stored, and its run purged since. Refused if the store can no longer tell. */
+  /** Set if an earlier try may have been stored and its run purged since. Refused if the store can no longer tell. */
   readonly isRepeat?: boolean
 }
 
@@ -72,70 +85,72 @@ export interface AdvanceRun {
   readonly events: ReadonlyArray<string>
   /** The numbers of the messages that the owner has read. They are deleted. */
   readonly read: ReadonlyArray<number>
-  /** The last message that the owner knows of. If there is a later one the run is due at once, unless this is null. */
+  /** The last message that the owner knows of. A later message makes the run due at once. `null` skips that check. */
   readonly seen: number | null
-  /** Keeps signals out of its inbox until the next write. */
+  /** Makes the inbox refuse signals until the next write. */
   readonly closeInbox: boolean
-  /** `null` leaves the count as it is. */
+  /** The new count of takeovers. `null` leaves the count unchanged. */
   readonly takeovers: number | null
   /** How many messages had been read before this write. */
   readonly readBefore: number
   readonly wakeAt: number | null
   readonly addTasks: ReadonlyArray<TaskRow>
-  /** The tasks whose reports this write stores. They have no limit: those end by an `EndTask`. */
+  /**
+   * The tasks whose reports this write stores. A task with a limit is never among them, because it needs an `EndTask`.
+   */
   readonly removeTasks: ReadonlyArray<number>
-  /** A cancelled task cannot be claimed, and one that has no worker is overdue at once. */
+  /** A cancelled task cannot be claimed. If it has no worker, it is overdue at once. */
   readonly cancelTasks: ReadonlyArray<number>
-  /** The tasks that skip their backoff. Unless they have a worker they become due now, with a new deadline. */
+  /** The tasks that skip their backoff. Each becomes due now with a new deadline, unless it is already claimed. */
   readonly hastenTasks: ReadonlyArray<Pick<TaskRow, "id" | "deadline">>
   readonly outbox: ReadonlyArray<OutboundMessage>
-  /** Each replaces the one of its kind and name, but an answer never does. */
+  /** Each entry replaces the stored entry of the same kind and name, except that an answer is never replaced. */
   readonly entries?: ReadonlyArray<EntryRow> | undefined
-  /** The entries that the run no longer needs. It may name some that it does not have. */
+  /** The entries that the run no longer needs. An entry that the run does not have is ignored. */
   readonly released?: ReadonlyArray<EntryKey> | undefined
   /** Set if the run's failure has changed. */
   readonly failure?: FailureRow | null | undefined
-  /** Drops every event but the run's first and its last, apart from those that a follower has yet to read. */
+  /** Drops every event between the run's first and its last. Events that a follower has yet to read are kept aside. */
   readonly forget: boolean
-  /** Gives up the run. */
+  /** Gives up the ownership of the run. */
   readonly release: boolean
-  /** With `release`: the claim of the worker that is to have the run next. Others may take it only if that worker is gone. */
+  /** With `release`: a claim for the run's next owner. Other workers may take the run only if that worker is gone. */
   readonly heir?: Claim | undefined
   readonly parked: string | null
   /** Refused if there is a message that the owner has not seen, so that a run sees every cancellation that was acknowledged. */
   readonly ending: Ending | null
-  /** With the `ending` of a run in a line: whether it may have had a child that was not detached. */
+  /** With the `ending` of a run in a line: whether the run may have had an attached child. */
   readonly mayHaveChildren?: boolean | undefined
-  /** With the `ending` of a job that has had no task: what its claim has brought. */
-  readonly succession?: Succession | undefined
-  /** With an `ending`: a run that takes over its id, and gets its unread signals through `outbox`. */
+  /** With the `ending` of a job that has had no task: the `NextInLine` from its claim. */
+  readonly nextInLine?: NextInLine | undefined
+  /** With an `ending`: a new run that takes over the id, and gets the unread signals through `outbox`. */
   readonly successor?: CreateRun | undefined
 }
 
-/** Ends a run from outside and cancels its tasks. Refused if it has ended. */
+/** Ends a run from outside and cancels its tasks. Refused if the run has already ended. */
 export interface EndRun {
   readonly _tag: "EndRun"
   readonly key: string
   readonly at: number
   readonly ending: Ending
   readonly outbox: ReadonlyArray<OutboundMessage>
-  /** The deadline that has passed, if that is why. Refused if a resume has set another. */
+  /** Set for a timeout: the deadline that has passed. Refused if a resume has set another deadline. */
   readonly deadline?: number
-  /** Refused unless the run has so many events. */
+  /** Refused unless the run has exactly this many events. */
   readonly events?: number
-  /** Refused if its inbox has more messages than this. */
+  /** Refused if the run's inbox has more messages than this. */
   readonly unread?: number
-  /** Refused if a worker has begun an attempt that it has not reported. The run's tasks are removed at once. */
+  /** If set, the write is refused while an attempt is running. Otherwise it removes the run's tasks at once. */
   readonly ifWaiting?: boolean
-  /** The entries that go with the messages in its inbox. It may name some that the run does not have. */
+  /** The entries to remove together with the inbox's messages. An entry that the run does not have is ignored. */
   readonly removed?: ReadonlyArray<EntryKey>
   /** As for `AdvanceRun`. */
   readonly successor?: CreateRun | undefined
-  /** Its inbox stays to be read, for the run that takes its place. */
+  /** Keeps the inbox, so that its messages can be forwarded to the run that takes this run's place. */
   readonly keepsInbox?: boolean
 }
 
-/** An ended run that is to go on, with one more event. It had the `id`, the outcome and `position` events when it was read. */
+/** An ended run to resume with one more event. `id`, `outcome` and `position` are as the resume read them. */
 export interface Reopening {
   readonly key: string
   readonly id: string
@@ -146,7 +161,7 @@ export interface Reopening {
 }
 
 /**
- * Makes a run go on together with its descendants. Refused unless each of them still stands as it was read. The run is
+ * Resumes a run together with its descendants. Refused if any of these runs has changed since it was read. The run is
  * detached from its own parent, whose end would otherwise terminate it.
  */
 export interface ReopenRun extends Reopening {
@@ -155,7 +170,7 @@ export interface ReopenRun extends Reopening {
   readonly descendants: ReadonlyArray<Reopening>
 }
 
-/** Marks a run as dismissed. Refused unless it has failed or timed out at this time. */
+/** Marks a run as dismissed. Refused unless the run failed or timed out at `endedAt`. */
 export interface DismissRun {
   readonly _tag: "DismissRun"
   readonly key: string
@@ -163,40 +178,43 @@ export interface DismissRun {
   readonly at: number
 }
 
-/** Adds to a run's inbox and makes it due. Refused if it has ended. */
+/** Adds a message to a run's inbox and makes the run due. Refused if the run has ended. */
 export interface Post extends NewMessage {
   readonly _tag: "Post"
   /** A signal is refused while the inbox is closed. An operator's message gives a parked run another trial. */
   readonly kind?: "signal" | "operator" | undefined
   readonly key: string
   readonly at: number
-  /** The key of a signal, which is stored with it. Refused if the run has that entry. */
+  /** The signal's key, stored with the message. Refused if the run already has that entry. */
   readonly entry?: EntryRow | undefined
-  /** It is stored with the message. Refused unless it is new. */
+  /** A receipt to store with the message. Refused unless the receipt is new. */
   readonly receipt?: NewReceipt | undefined
-  /** Set if a body sends the signal. Refused unless its run has the `token` and lacks the `entry`, which is stored with the message. */
+  /**
+   * Set if a body sends the signal. Refused unless the sending run has the `token` and lacks the `entry`. The entry is
+   * stored for the sender in the same write.
+   */
   readonly sender?: { readonly key: string; readonly token: string; readonly entry: EntryRow } | undefined
-  /** Moves the run's deadline. Refused unless that is `from`. */
+  /** Moves the run's deadline. Refused unless the current deadline is `from`. */
   readonly deadline?: { readonly from: number; readonly to: number }
 }
 
-/** Removes a task and posts a message to its run. Refused unless the task's token is this one. */
+/** Removes a task and posts its report to its run. Refused unless `token` is the task's token. */
 export interface EndTask {
   readonly _tag: "EndTask"
   readonly key: string
   readonly id: number
   readonly token: string | null
   /**
-   * Set by a worker that ends another's task: the progress that it saw. Refused if a newer checkpoint has been stored.
+   * Set when a rescuer ends another worker's task: the progress that it read. Refused if a newer checkpoint is stored.
    */
   readonly seen: { readonly progress: string | null } | null
-  /** Whether the task has a limit, which others may be waiting for. */
+  /** Whether the task has a limit, which other tasks may be waiting for. */
   readonly hasLimit: boolean
   readonly at: number
   readonly message: string
 }
 
-/** Stores heartbeats. Refused unless the task's token is this one. */
+/** Stores a heartbeat with its checkpoint. Refused unless `token` is the task's token. */
 export interface Beat {
   readonly _tag: "Beat"
   readonly key: string
@@ -206,7 +224,9 @@ export interface Beat {
   readonly deadline: number | null
 }
 
-/** Ends the trial of a suspect that runs, so that another may start. Refused unless the task's token is this one. */
+/**
+ * Ends the trial of a running suspect, so that another suspect may start. Refused unless `token` is the task's token.
+ */
 export interface EndTrial {
   readonly _tag: "EndTrial"
   readonly key: string
@@ -215,7 +235,9 @@ export interface EndTrial {
   readonly at: number
 }
 
-/** Gives a queued task a later deadline. Refused if it is cancelled or claimed, or unless its deadline is `from`. */
+/**
+ * Gives a queued task a later deadline. Refused if the task is cancelled or claimed, or if its deadline is not `from`.
+ */
 export interface DeferTask {
   readonly _tag: "DeferTask"
   readonly key: string
@@ -224,20 +246,20 @@ export interface DeferTask {
   readonly deadline: number
 }
 
-/** Stores a pause. It changes nothing if its target has a pause in force, or has had this very one. */
+/** Stores a pause. It changes nothing if the target is already paused, or has had the pause with this id. */
 export interface BeginPause {
   readonly _tag: "BeginPause"
   readonly pause: PauseRow
 }
 
-/** Ends a pause, and leaves none of its due tasks a deadline more than `startWithin` away. */
+/** Ends a pause, and moves the deadline of each due task that it held back to at most `startWithin` from now. */
 export interface EndPause {
   readonly _tag: "EndPause"
   readonly pause: PauseRow
   readonly at: number
 }
 
-/** Records a worker. Its lease ends `lease` milliseconds from now on the store's clock, or never if that is null. */
+/** Records a worker. Its lease ends `lease` milliseconds from now on the store's clock, or never if `lease` is null. */
 export interface SaveWorker {
   readonly _tag: "SaveWorker"
   readonly id: string
@@ -258,9 +280,10 @@ export interface WakeParked {
 }
 
 /**
- * Removes a run with all that belongs to it. Refused unless it had ended by `endedBy`, or if it `isKeptAt` `at`. A parent that is running loses
- * its owner, who may not have heard of the run yet and would start it again. A task that a worker holds stays until its
- * `EndTask`: it tells that worker to stop the attempt, and counts against its limit until then.
+ * Removes a run with all its rows. Refused unless the run had ended by `endedBy` and its own retention is over at `at`.
+ *
+ * A running parent loses its owner, because that owner may not have heard of the child yet and would start it again. A
+ * claimed task stays until its `EndTask`: it tells its worker to stop the attempt, and still counts against its limit.
  */
 export interface PurgeRun {
   readonly _tag: "PurgeRun"
@@ -271,8 +294,8 @@ export interface PurgeRun {
 }
 
 /**
- * Has `continueAsNew` keep a run's events from a position on, until a time. With `until` null, it no longer does.
- * Until that time the run's new events are announced.
+ * Registers a follower until the time `until`, or removes it if `until` is null. Meanwhile `continueAsNew` keeps the
+ * run's events from `position` on, and each new event sends a notice.
  */
 export interface Follow {
   readonly _tag: "Follow"

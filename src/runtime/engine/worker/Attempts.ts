@@ -32,25 +32,28 @@ import { Wakeups } from "./Wakeups.ts"
 
 /** What attempts need from the runs that their worker owns. */
 export interface OwnRuns {
-  /** Hands a report straight to its run, if this worker owns that. `onAnswer` is told whether it was stored. */
+  /**
+   * Hands a report straight to its run, if this worker owns the run. `onAnswer` is told whether the report was stored.
+   */
   readonly report: (run: string, report: Report, onAnswer: (isStored: boolean) => void) => void
   /** Waits until a run's tasks are stored. */
   readonly awaitTask: (run: string) => Effect.Effect<void>
 }
 
 /**
- * What a new attempt may pass to get a slot. A run that a claim has `chosen` for a slot passes everything, and one that is
- * `inSlice` passes the work of its own priority and fairness key. Any other passes only what is less urgent.
+ * Which waiting work a new attempt may overtake to get a slot. A run that a claim has `chosen` for a slot overtakes all
+ * work. A run that is `inSlice` overtakes the work of its own priority and fairness key. Any other run overtakes only
+ * less urgent work.
  */
 export type Standing = "chosen" | "inSlice" | "none"
 
-/** With so many reports on their way to the store, a worker claims no more. A crash would repeat their attempts. */
+/** With this many reports not yet stored, a worker claims no more work, because a crash would repeat their attempts. */
 const mostUnstored = 500
 
 /** A task from its claim until its report is stored. */
 interface Held {
   readonly name: string
-  /** Whether its call has lost a worker before. */
+  /** Whether an earlier attempt of the task's call died with its worker. */
   wasLost: boolean
   attempt: HostedAttempt | undefined
 }
@@ -85,11 +88,11 @@ export class Attempts {
     Effect.map(needs, (parts) => new Attempts(parts))
   )
   readonly #parts: Effect.Success<typeof needs>
-  /** `Jobs` sets this as it is built, because it needs the attempts too. */
+  /** `Jobs` sets this field when it is built, because `Jobs` and `Attempts` depend on each other. */
   runs!: OwnRuns
   readonly #lostCalls: LostCalls
   readonly #held = new Map<string, Held>()
-  /** The stored size of the tasks that it holds. */
+  /** The stored size of the tasks that the worker holds. */
   #bytes = 0
   #unstored = 0
 
@@ -99,22 +102,22 @@ export class Attempts {
     parts.lease.onLost = () => this.interruptAll()
   }
 
-  /** How many more bytes of tasks it may take on. */
+  /** How many more bytes of tasks the worker may claim. */
   get bytesLeft(): number {
     return this.#parts.self.budget.attempts - this.#bytes
   }
 
-  /** Whether it holds so much that no more should be claimed. */
+  /** Whether the worker holds so many bytes or unstored reports that it should claim no more tasks. */
   get isFull(): boolean {
     return this.bytesLeft <= 0 || this.#unstored >= Math.max(mostUnstored, this.#parts.self.settings.concurrency)
   }
 
-  /** The activities whose tasks it claims now. */
+  /** The activities whose tasks the worker claims at present. */
   get claimable(): ReadonlyArray<string> {
     return this.#parts.leftToOthers.claimable
   }
 
-  /** Whether an activity's next attempt needs nothing but a slot to start here and now. */
+  /** Whether a call's next attempt could start on this worker now, given a free slot. */
   isForHere(open: OpenActivity, now: number): boolean {
     const { closeAt, dueAt, scheduled } = open
     const { id, registry, settings } = this.#parts.self
@@ -137,8 +140,9 @@ export class Attempts {
   }
 
   /**
-   * Runs a task that is stored as started and has a slot. It is handed back if it is paused or cannot be decrypted, if the lease has
-   * lapsed since `term`, or if the store's answer came so late that others could take it for timed out before this worker does.
+   * Runs a task that is stored as started and has a slot. The task is handed back if it is paused, if it cannot be
+   * decrypted, or if the lease has lapsed since `term`. It is also handed back if the store answered so late that other
+   * workers could time the task out before this worker does.
    */
   start(task: TaskRow, term: number, known?: TaskSpec): void {
     const { lease, pauses, slots, time } = this.#parts
@@ -164,7 +168,7 @@ export class Attempts {
     this.#parts.fibers.fork(Effect.map(this.#lostCalls.add(), () => this.start(task, term, spec.success)))
   }
 
-  /** Counts a task as held. One with a reserved slot counts from before its write. */
+  /** Counts a task as held. A task with a reserved slot is counted before its write is stored. */
   hold(task: TaskRow): Held {
     const name = nameOf(task)
     let held = this.#held.get(name)
@@ -193,7 +197,7 @@ export class Attempts {
     statistics.running++
     const conclude = (concluded: Conclusion): void => {
       const at = time.now()
-      // A Map keeps what is deleted from it alive for a while, so let go of what is large.
+      // A Map keeps a deleted entry alive for a while, so the large attempt is released explicitly.
       held.attempt = undefined
       statistics.running--
       wakeups.gauges.now()
@@ -219,7 +223,10 @@ export class Attempts {
     this.#parts.fibers.forkWith(trial ? Effect.andThen(trial, supervised) : supervised, attempt.context)
   }
 
-  /** A suspect that has let its worker live for long enough makes room for the next, although its attempt goes on. */
+  /**
+   * Ends a suspect's trial once its worker has survived for `leasesOnTrial` leases. The attempt goes on, and the next
+   * suspect may start.
+   */
   #endTrial({ claim, id, run: key }: TaskRow, { losses = 0 }: TaskSpec): Effect.Effect<unknown> {
     const { time } = this.#parts
     const { settings } = this.#parts.self
@@ -232,7 +239,7 @@ export class Attempts {
   }
 
   #host(task: TaskRow, code: ActivityCode, spec: TaskSpec, startedAt: number): HostedAttempt {
-    // The attempt keeps to this process's clock, and what is stored to the store's.
+    // The attempt uses this process's clock, so times are converted to the store's clock before they are stored.
     const { journal, recovery, time } = this.#parts
     const save = (local: Progress): Effect.Effect<boolean, StoreError> => {
       const progress = { ...local, at: local.at - time.skew }
@@ -273,8 +280,8 @@ export class Attempts {
       isStored
         ? this.#forget(task, held)
         : this.#parts.fibers.fork(Effect.map(storeReport(task, report), () => this.#forget(task, held)))
-    // The end of a task frees its limit, so it goes through the store, where every worker hears of it. So does the
-    // end of one that has lost a worker before: if it is the body that dies of the result, the result is then kept.
+    // A task with a limit ends in the store, where every worker hears of the vacancy. So does a task whose call has
+    // lost a worker before: if the body then crashes on the result, the result is already stored.
     if (task.limit === null && !held.wasLost) this.runs.report(task.run, report, onAnswer)
     else onAnswer(false)
   }

@@ -4,12 +4,14 @@ import type { Event } from "../../model/history.ts"
 import { loadRun, type ReadEvents } from "./loadRun.ts"
 import type { StoredRun } from "./StoredRun.ts"
 
-/** An owned run's execution, which is replayed from its history when it is first needed, and after it is dropped. */
+/**
+ * Holds an owned run's execution. The history is replayed when the execution is first needed, and again after a drop.
+ */
 export class CachedExecution {
   readonly #stored: StoredRun
   readonly #options: () => ExecutionOptions
   #execution: Execution | undefined
-  /** The history, where that is known without a read. */
+  /** The history, if it is known without a read. */
   #knownHistory: (() => ReadonlyArray<Event>) | undefined
 
   constructor(stored: StoredRun, options: () => ExecutionOptions) {
@@ -39,7 +41,7 @@ export class CachedExecution {
     })
   }
 
-  /** The body is to start afresh from this history. Reading that may throw, as `get` then does. */
+  /** Makes the body start afresh from this history. If `history` throws, `get` throws. */
   startFrom(history: () => ReadonlyArray<Event>, bytes: number): void {
     this.#execution = undefined
     this.#knownHistory = history

@@ -2,12 +2,14 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import type { OutboundRequest } from "../../decider/Steps.ts"
 
-/** Starts those of one run's children that share an `inOrder` key one after another, in the order of the body's calls. */
+/** Starts a run's children that share an `inOrder` key one after another, in the order of the body's calls. */
 export class ChildOrder {
-  /** By key: the end of the latest start. */
+  /** By `inOrder` key: completes when the latest start has finished. */
   readonly #latest = new Map<string, Deferred.Deferred<void>>()
 
-  /** Gives a request its place at once. The Effect that it returns must be run. */
+  /**
+   * Fixes the request's place in the order immediately. The caller must run the returned Effect, or later starts hang.
+   */
   inOrder<R>(request: OutboundRequest, send: Effect.Effect<void, never, R>): Effect.Effect<void, never, R> {
     const key = request.kind === "child" ? request.requested.inOrder?.key : undefined
     if (key === undefined) return send

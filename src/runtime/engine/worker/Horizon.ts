@@ -6,8 +6,9 @@ import { pollInterval } from "../store/notices.ts"
 const claimsAhead = 20
 
 /**
- * How far ahead a worker's claims look for due work. Each run that it has taken leaves a dead entry in PostgreSQL's index, one lease
- * ahead, which a look has to step over. So a busy worker, which soon claims again anyway, looks less far than an idle one.
+ * Decides how far ahead a worker's claims look for due work. Each claimed run leaves a dead entry in PostgreSQL's
+ * index, one lease ahead, which a scan has to step over. So a busy worker, which will soon claim again anyway, looks
+ * less far ahead than an idle worker.
  */
 export class Horizon {
   static readonly Service = Context.Service<Horizon>("effect-pulse/worker/Horizon")
@@ -16,7 +17,7 @@ export class Horizon {
   /** A moving average of the milliseconds between two claims. */
   #gap = pollInterval
 
-  /** How many milliseconds ahead a claim looks that begins now. */
+  /** How many milliseconds ahead a claim should look if it begins now. */
   ahead(now: number): number {
     this.#gap += (Math.min(Math.abs(now - this.#claimedAt), pollInterval) - this.#gap) / 10
     this.#claimedAt = now

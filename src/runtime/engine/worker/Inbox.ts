@@ -9,7 +9,7 @@ export interface WaitingMessage {
   readonly number: number
   readonly at: number
   readonly bytes: number
-  /** Set for a signal, as is its `signalId`. */
+  /** `channel` and `id` are set for a signal. `id` is its `signalId`. */
   readonly channel: Channel | undefined
   readonly id: string | undefined
   readonly isRequest: boolean
@@ -17,39 +17,40 @@ export interface WaitingMessage {
   message: Message | undefined
 }
 
-/** The unread messages of one channel, in order. The first `taken` of them are in a write that is not stored yet. */
+/** The unread messages of one channel, in order. The first `taken` messages are in a write that is not stored yet. */
 interface Queue {
   readonly messages: Array<WaitingMessage>
   taken: number
-  /** Whether a later input or a timer may have gone ahead of its first message. */
+  /** Whether a later input or a timer may have overtaken the first message. */
   isPassed: boolean
 }
 
-/** So many bytes of messages are kept at hand. */
+/** An owner keeps about this many bytes of a run's messages in memory. */
 export const bytesAtHand = 2 ** 20
 
 /**
- * An owner's view of its run's inbox. Signals stay in the store until the body is near taking them, so that a backlog
- * fills neither history nor memory. Other messages pass them, and so does a signal that the body asks for.
+ * An owner's view of its run's inbox. Signals stay in the store until the body is about to take them, so that a backlog
+ * fills neither history nor memory. Other messages overtake waiting signals, and so does a signal that the body asks
+ * for.
  */
 export class Inbox {
   /** How many messages have been read. */
   read: number
-  /** The messages up to number `seen` have been looked at, and `posted` is the last that is known of. */
+  /** The messages up to number `seen` have been scanned. `posted` is the number of the last known message. */
   seen = 0
   posted = 0
-  /** The bytes at hand. */
+  /** The size of the messages that are in memory. */
   bytes = 0
-  /** The latest cancellation that it has seen. */
+  /** The latest cancellation among the scanned messages. */
   cancel: Message | undefined
-  /** By channel. All other messages share one queue. */
+  /** One queue for each signal channel, and one for all other messages. */
   readonly #queues = new Map<Channel | undefined, Queue>()
   /** The messages that the body is not given, and that wait only to be deleted: repeated signals, and `DiscardSignal`s. */
   readonly #setAside: Array<WaitingMessage> = []
   #setAsideTaken = 0
   readonly #byNumber = new Map<number, WaitingMessage>()
   readonly #ids = new Set<string>()
-  /** The messages after `seen` that have been brought. They are all that there are up to number `broughtTo`. */
+  /** The messages that have been fetched but not scanned. They are all the messages from `seen` up to `broughtTo`. */
   #brought: Array<InboxRow> = []
   #broughtTo = 0
 
@@ -62,18 +63,20 @@ export class Inbox {
     return this.#byNumber.size
   }
 
-  /** Whether there are messages to look at that no claim has brought. */
+  /** Whether the store has messages that no claim or read has fetched yet. */
   get needsRead(): boolean {
     return this.#broughtTo < this.posted
   }
 
-  /** Takes in a claim, or a read without one. Two may bring the same messages. */
+  /** Adds the messages from a claim or from `Store.unread`. A message that was fetched before is ignored. */
   offer({ messages, posted, read }: Unread): void {
     this.posted = Math.max(this.posted, posted)
     this.bring(messages, read === posted ? posted : 0)
   }
 
-  /** Takes in a page that follows what it has. There is no other message up to the last of those, or up to number `upTo`. */
+  /**
+   * Adds the next page of messages. The caller guarantees that no message is missing up to the page's end or `upTo`.
+   */
   bring(page: ReadonlyArray<InboxRow>, upTo: number): void {
     for (const row of page) if (row.number > this.#broughtTo) this.#brought.push(row)
     this.#broughtTo = Math.max(this.#broughtTo, upTo, page.at(-1)?.number ?? 0)
@@ -81,14 +84,14 @@ export class Inbox {
     if (this.#brought.length === 0) this.seen = this.#broughtTo
   }
 
-  /** Looks at the messages that have been brought, and gives them. Throws if one cannot be read. */
+  /** Sorts the fetched messages into their queues, and returns them. Throws if a message cannot be read. */
   scan(execution: Execution): Array<WaitingMessage> {
     const messages = this.#brought.splice(0).map((row) => this.#add(execution, row))
     this.seen = this.#broughtTo
     return messages
   }
 
-  /** Takes the values of a page of messages, and lets go of other signals' if that is too much. */
+  /** Keeps the values of a page of messages. If memory is already full, it first drops the values of other messages. */
   refill(page: ReadonlyArray<MessageRow>): void {
     const others = this.bytes < 2 * bytesAtHand ? [] : this.#byNumber.values()
     for (const waiting of others) if (waiting.message?._tag !== "DiscardSignal") this.#hold(waiting, undefined)
@@ -114,19 +117,21 @@ export class Inbox {
     return undefined
   }
 
-  /** Whether a signal of this channel waits that was sent by a time. With `ifPassed`, only one counts that has been passed. */
+  /**
+   * Whether a signal that was sent by the time `by` waits on this channel. With `ifPassed` it must have been overtaken.
+   */
   has(channel: Channel, by: number, ifPassed: boolean): boolean {
     const head = this.first(channel)
     return head !== undefined && head.at <= by && (this.#queues.get(channel)!.isPassed || !ifPassed)
   }
 
-  /** The first waiting signal of a channel, or else the first other message. */
+  /** The first waiting signal of a channel. Without a channel, the first message that is not a signal. */
   first(channel: Channel | undefined): WaitingMessage | undefined {
     const queue = this.#queues.get(channel)
     return queue?.messages[queue.taken]
   }
 
-  /** The body moves on without being offered any of the signals that wait. */
+  /** Records that the body has moved on without being offered the waiting signals. */
   passAll(): void {
     for (const queue of this.#queues.values()) queue.isPassed = true
   }
@@ -136,7 +141,10 @@ export class Inbox {
     return this.#setAside.flatMap(({ message }) => (message?._tag === "DiscardSignal" ? message.reference : []))
   }
 
-  /** Takes what is set aside. Until the body has gone as far as it can, it may still come to a signal that is to be discarded. */
+  /**
+   * Marks the messages that are set aside for deletion. Call it only once the body has gone as far as it can, because
+   * until then the body may reach a signal that is to be discarded.
+   */
   takeSetAside(): void {
     this.#setAsideTaken = this.#setAside.length
   }
@@ -150,7 +158,7 @@ export class Inbox {
       .sort((a, b) => a - b)
   }
 
-  /** Those of them that are requests. An ending answers and deletes them, so that no resume finds them. */
+  /** The numbers of the untaken requests. An ending answers and deletes them, so that no resume finds them. */
   get untakenRequests(): Array<number> {
     return this.untakenSignals.filter((number) => this.#byNumber.get(number)!.isRequest)
   }
@@ -166,7 +174,7 @@ export class Inbox {
     return [...given, ...this.#setAside.slice(0, this.#setAsideTaken)].map(({ number }) => number)
   }
 
-  /** Forgets what has been taken, now that it is stored as read. */
+  /** Forgets the taken messages, once the write that deletes them is stored. */
   settle(): void {
     if (this.size === 0) return
     for (const [channel, queue] of this.#queues) {
@@ -178,14 +186,15 @@ export class Inbox {
     this.#setAsideTaken = 0
   }
 
-  /** Puts back what has been taken. */
+  /** Puts the taken messages back. */
   rewind(): void {
     for (const queue of this.#queues.values()) queue.taken = 0
     this.#setAsideTaken = 0
   }
 
   #add(execution: Execution, { bytes, message: text, number, signal: head }: InboxRow): WaitingMessage {
-    // The store refuses a repeat, unless its entry is gone or format 2 made none. By its turn, history may have forgotten it too.
+    // The store refuses a repeated signal, unless its key's entry is gone or format 2 made none. The check is made now,
+    // because history may have forgotten the key by the time the body takes the signal.
     const isRepeat = head !== null && (this.#ids.has(signalId(head)) || execution.steps.signalKeys.has(head))
     const message = text === null || isRepeat ? undefined : read.message(text)
     const [channel, id] = head === null || isRepeat ? [] : [channelOf(head), signalId(head)]

@@ -6,14 +6,19 @@ import { Self } from "./Self.ts"
 import { Slots } from "./Slots.ts"
 import { Wakeups } from "./Wakeups.ts"
 
-/** A workflow that has had no new run taken up for so many milliseconds gets one all the same: that may need no slot. */
+/**
+ * If no new run of a workflow has been taken for this many milliseconds, one is taken without a slot: it may need none.
+ */
 export const starvedAfter = 250
 
 const needs = Effect.all({ self: Self.Service, slots: Slots.Service, wakeups: Wakeups })
 
 /**
- * Decides which new runs a worker takes up. Most begin with an attempt, so they are taken only for free slots. Any more
- * would only fill the cache, and send each of their steps through the queue.
+ * Decides which new runs a worker takes. Most runs begin with an attempt, so they are taken only for free slots. Taking
+ * more would only fill the cache, and send each of their steps through the queue.
+ *
+ * A run that begins with a timer or a wait needs no slot. Once a workflow has shown that, all its new runs are taken
+ * without a slot, until one of them asks for a slot.
  */
 export class Intake {
   static readonly Service = Context.Service<Intake>("effect-pulse/worker/Intake")
@@ -22,11 +27,11 @@ export class Intake {
     Effect.map(needs, (parts) => new Intake(parts))
   )
   readonly #parts: Effect.Success<typeof needs>
-  /** The workflows whose latest run here began without asking for a slot. */
+  /** The workflows whose latest run on this worker began without asking for a slot. */
   readonly #slotless = new Set<string>()
-  /** By workflow: when a new run of it was last taken up. */
+  /** By workflow: when the worker last took one of its new runs. */
   readonly #takenAt = new Map<string, number>()
-  /** How many runs it has agreed to take from this process's own starts, and has not been given yet. */
+  /** How many slots are promised to runs that this process is starting, and that the worker has not received yet. */
   #promised = 0
 
   constructor(parts: Effect.Success<typeof needs>) {
@@ -45,7 +50,7 @@ export class Intake {
     if (!job) this.#takenAt.set(workflow, now)
   }
 
-  /** Learns from the first thing that a new run's body has done. */
+  /** Records whether the first thing that a new run's body did was to ask for a slot. */
   onBegun({ job, workflow }: RunRow, hasAskedForSlot: boolean): void {
     if (hasAskedForSlot) this.#slotless.delete(workflow)
     else if (!job && !this.#slotless.has(workflow)) {
@@ -54,7 +59,10 @@ export class Intake {
     }
   }
 
-  /** Whether a run that starts in this process is taken at once, on the terms of a claim. If so, `settle` must follow. */
+  /**
+   * Decides whether the worker takes a run that starts in this process, by the same rules as a claim. After "withSlot",
+   * the caller must call `settle`.
+   */
   promise(run: RunRow): "withSlot" | "withoutSlot" | undefined {
     const { job, startedAt, workflow } = run
     const isSlotless = !job && this.#slotless.has(workflow)
@@ -65,7 +73,7 @@ export class Intake {
     return hasSlot ? "withSlot" : "withoutSlot"
   }
 
-  /** A run that was promised a slot has been given to the worker, or never will be. */
+  /** Ends a promise of a slot, because the run has reached the worker or never will. */
   settle(): void {
     this.#promised--
   }

@@ -23,7 +23,7 @@ import { Statistics } from "./Statistics.ts"
 import { Trials } from "./Trials.ts"
 import { Wakeups } from "./Wakeups.ts"
 
-/** A worker trusts its lease for this share of its length, so that it has stopped before others may step in. */
+/** A worker trusts its lease for this share of its length, so that it stops before other workers may take over. */
 const trustedShare = 0.9
 
 const needs = Effect.all({
@@ -35,7 +35,7 @@ const needs = Effect.all({
   wakeups: Wakeups
 })
 
-/** The one lease under which a worker holds all its runs and tasks, judged on the monotonic clock. */
+/** The single lease under which a worker holds all its runs and tasks. It is timed on the monotonic clock. */
 export class Lease {
   static readonly Service = Context.Service<Lease>("effect-pulse/worker/Lease")
   static readonly layer = Layer.effect(
@@ -64,12 +64,12 @@ export class Lease {
     this.#length = parts.self.settings.lease
   }
 
-  /** Whether the worker takes on new work: it has its lease, and is not shutting down. */
+  /** Whether the worker takes new work: it has its lease, and is not shutting down. */
   get isOpen(): boolean {
     return !this.isStopping && this.holds()
   }
 
-  /** What the worker says about itself with each renewal. */
+  /** The worker's record, which is stored with each renewal. */
   info(): WorkerInfo {
     const { pauses, self, statistics, time, trials } = this.#parts
     const [{ identity, registry, settings }, now] = [self, time.now()]
@@ -98,8 +98,8 @@ export class Lease {
   }
 
   /**
-   * Whether it may end other workers' tasks. After an outage of the store or a step of a clock, they first get half a
-   * lease to renew theirs.
+   * Whether this worker may end other workers' tasks. After an outage of the store or a step of a clock, the other
+   * workers first get half a lease to renew their leases.
    */
   get mayRescueOthers(): boolean {
     const upsetAt = Math.max(this.term === 1 ? -Infinity : this.#gainedAt, this.#parts.time.steppedAt)
@@ -107,8 +107,7 @@ export class Lease {
   }
 
   /**
-   * Takes the lease and keeps it until the Scope closes, and the store's time too. On a store that is not shared it
-   * never ends.
+   * Takes the lease, and renews it and the store's time until the Scope closes. On an unshared store it never expires.
    */
   keep(): Effect.Effect<void, never, Services | Scope.Scope> {
     return Effect.gen({ self: this }, function* () {
@@ -124,12 +123,12 @@ export class Lease {
     })
   }
 
-  /** Stores what the worker says about itself now, without waiting for the next renewal. */
+  /** Stores the worker's record now, without waiting for the next renewal. */
   announce(): Effect.Effect<void, never, Services> {
     return Store.use(({ shared }) => this.#savePersistently(shared ? this.#length : null))
   }
 
-  /** Ends the lease, so that others need not wait for it. */
+  /** Ends the lease, so that other workers need not wait for it to expire. */
   giveUp(): Effect.Effect<void, never, Services> {
     return this.#savePersistently(0)
   }
@@ -169,7 +168,8 @@ export class Lease {
       const sentAt = this.#now()
       yield* this.#save(length)
       yield* this.#noticeLoss()
-      // Nobody waits for a worker without a lease to obey a pause. A worker with a lease may only have missed a notice.
+      // `TaskList.pause` does not wait for a worker without a lease, so such a worker reads the pauses before it starts
+      // work. A worker with a lease reads them in the background, in case it has missed a notice.
       if (this.#watched) this.#parts.wakeups.pauses.now()
       else yield* this.#parts.pauses.read
       this.#trustedUntil = sentAt + (length ?? Infinity) * trustedShare

@@ -15,20 +15,20 @@ const needs = Effect.all({
   wakeups: Wakeups
 })
 
-/** What a worker leaves to other workers, because it could not read a task. */
+/** Leaves tasks to other workers when this worker cannot read them. */
 export class LeftToOthers {
   static readonly make = Effect.map(needs, (parts) => new LeftToOthers(parts))
   readonly #parts: Effect.Success<typeof needs>
-  /** Until when each activity is left. */
+  /** By activity: the time until which this worker claims none of its tasks. */
   readonly #until = new Map<string, number>()
-  /** The keys that it has warned of lacking. */
+  /** The missing encryption keys that have been logged. */
   readonly #lackedKeys = new Set<string>()
 
   constructor(parts: Effect.Success<typeof needs>) {
     this.#parts = parts
   }
 
-  /** The activities whose tasks the worker claims now. */
+  /** The activities whose tasks the worker claims at present. */
   get claimable(): ReadonlyArray<string> {
     const { time, wakeups } = this.#parts
     const { handles } = this.#parts.self
@@ -41,7 +41,7 @@ export class LeftToOthers {
     return handles.activities.filter((activity) => !this.#until.has(activity))
   }
 
-  /** Leaves an activity's tasks to others for a moment. */
+  /** Leaves an activity's tasks to other workers for `standBack` milliseconds. */
   add(activity: string): void {
     const { time, wakeups } = this.#parts
     const until = time.now() + standBack
@@ -49,7 +49,7 @@ export class LeftToOthers {
     wakeups.poll.at(until)
   }
 
-  /** A live worker that has the key which a task needs. The task goes to that one, with neither a wait nor a parked run. */
+  /** Finds a live worker that has the encryption key of a task. The task is handed to it, so the run is not parked. */
   heirOf(task: TaskRow): Effect.Effect<string | undefined> {
     const { recovery, self, store } = this.#parts
     if (store.encryption === undefined || task.pin !== null || !lacksKey(task.spec)) return Effect.undefined

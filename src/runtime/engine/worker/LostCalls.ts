@@ -4,8 +4,8 @@ import type { Services } from "../client/services.ts"
 import type { Lease } from "./Lease.ts"
 
 /**
- * Counts a worker's calls that have lost a worker before. None starts until the worker's record says that it runs such a
- * call. If the worker then dies, that record excuses the jobs that were too young to have a task.
+ * Counts a worker's calls that have lost a worker before. Such a call starts only once the worker's record says that it
+ * runs one. If the worker then dies, that record excuses the jobs that had no task yet, so they lose no retry.
  */
 export class LostCalls {
   readonly #lease: Lease
@@ -16,7 +16,7 @@ export class LostCalls {
     this.#lease = lease
   }
 
-  /** Counts one more call, and gives the wait until it may start. */
+  /** Counts one more call. The returned Effect waits until the call may start. */
   add(): Effect.Effect<unknown, never, Services> {
     if (this.#count++ > 0) return this.#isAnnounced.await
     this.#isAnnounced = Latch.makeUnsafe()

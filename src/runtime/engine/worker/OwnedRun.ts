@@ -54,18 +54,23 @@ export interface Owner extends Effect.Success<typeof ownerNeeds> {
   readonly executionOptions: Omit<ExecutionOptions, "code" | "runId" | "seed" | "taskList" | "onHalt" | "isLong">
   readonly spinning: Spinning
   readonly reader: RunReader
-  /** The run has been used, and its `bytes` may have changed. */
+  /** Called when the run has been used, and its `bytes` may have changed. */
   readonly onActive: (run: OwnedRun) => void
   readonly onUnloaded: (run: OwnedRun) => void
 }
 
-/** While a run is loaded, its state only ever moves down this list. docs/architecture.md has a diagram. */
+/**
+ * While a run is loaded, its state only ever moves down this list. Each of the first three states can lead to "Ended"
+ * or "Refused".
+ */
 type State =
-  /** It takes every input. */
+  /** The run takes every input. */
   | "Owned"
-  /** The worker wants it unloaded. It is released as soon as it has no work at hand, and no request without an answer. */
+  /**
+   * The run was evicted, ended from outside or claimed again. It is released once it has no work and no open request.
+   */
   | "Draining"
-  /** It is released with its next write. */
+  /** The run was taken over or is about to be parked. Its next write releases it. */
   | "Releasing"
   | FinalState
 
@@ -75,9 +80,9 @@ type FinalState = "Ended" | "Parked" | "Released" | "Refused"
 type Step = Effect.Effect<FinalState | undefined, never, Services>
 
 /**
- * A run that this worker owns. One fiber at a time takes its inputs, lets the body decide, and stores the result in one
- * write. Nothing takes effect before that write is accepted. The run is unloaded only after its fencing token can no
- * longer write, so two of these never write under one token.
+ * A run that this worker owns. One fiber at a time takes the run's inputs, lets the body decide, and stores the result
+ * in one write. Nothing takes effect before that write is accepted. The run is unloaded only after its fencing token
+ * can no longer write, so two instances never write under one token.
  */
 export class OwnedRun {
   readonly stored: StoredRun
@@ -104,7 +109,7 @@ export class OwnedRun {
     if (claimed.run.status === "parked")
       this.#inputs.push({ input: { _tag: "WorkerStarted", at: owner.self.startedAt } })
     if (firstEvent !== undefined) this.execution.startFrom(() => [JSON.parse(firstEvent)], firstEvent.length)
-    // A run that may be killing or stalling its workers takes the long way, which looks into that first.
+    // A run that may be killing or stalling its workers is loaded by `#prepareAndStep`, which checks that first.
     else if (history && claimed.run.takeovers === 0 && owner.spinning.reasonToSkip(this.stored) === undefined)
       this.execution.startFrom(() => history.map(read.event), history.join("").length)
   }
@@ -114,7 +119,7 @@ export class OwnedRun {
     this.#wake()
   }
 
-  /** Takes in the report of an attempt that ran here. `onAnswer` is told whether it was stored. */
+  /** Receives the report of an attempt that ran on this worker. `onAnswer` is told whether the report was stored. */
   report(input: Report, onAnswer: (isStored: boolean) => void): void {
     return this.#state === "Owned" ? this.#wake({ input, onAnswer }) : onAnswer(false)
   }
@@ -137,7 +142,7 @@ export class OwnedRun {
     if (isIdle) this.#owner.fibers.fork(this.#work())
   }
 
-  /** Makes one write after another, for as long as there is something to take in. */
+  /** Makes one write after another, for as long as the run has inputs. */
   #work(): Effect.Effect<void, never, Services> {
     const step = Effect.suspend(() => (this.#isReady ? this.#step() : this.#prepareAndStep()))
     return Effect.flatMap(step, (final) => {
@@ -167,7 +172,7 @@ export class OwnedRun {
       }
       yield* reader.catchUp(this)
       inbox.scan(this.execution.get())
-      // A cancellation goes first, so that it may end the run before the body comes to what kills its worker.
+      // A cancellation goes first, so that it may end the run before the body reaches the code that kills its worker.
       if (this.#trial?.isOn && inbox.cancel) this.#inputs.unshift({ input: { ...inbox.cancel, at: -Infinity } })
       yield* reader.fetchNext(this)
       return true
@@ -175,7 +180,7 @@ export class OwnedRun {
     return this.#orPark(prepare, (isOwned) => (isOwned ? this.#step() : Effect.succeed("Refused")))
   }
 
-  /** Parks the run if what is stored cannot be read. */
+  /** Parks the run if its history or its messages cannot be read. */
   #orPark<A>(read: Effect.Effect<A, never, Services>, next: (value: A) => Step): Step {
     return Effect.matchCauseEffect(read, {
       onSuccess: next,
@@ -203,7 +208,7 @@ export class OwnedRun {
     }
   }
 
-  /** Lets the body decide on what is at hand, and stores that. */
+  /** Gives the body the inputs that are in memory, and stores what it decides. */
   #step(): Step {
     const now = this.#owner.time.now()
     const { inbox, row } = this.stored
@@ -231,8 +236,8 @@ export class OwnedRun {
   }
 
   /**
-   * Stores what the body has decided, and then starts its attempts and sends its requests. An ending is given the signals
-   * that are `left` in the inbox.
+   * Stores what the body has decided, and then starts its attempts and sends its requests. For an ending, `left` has
+   * the signals that are still in the inbox.
    */
   #commit(
     execution: Execution,
@@ -256,7 +261,7 @@ export class OwnedRun {
     write.read = left.length === 0 ? inbox.taken : [...inbox.taken, ...inbox.untakenRequests]
     write.release = release
     write.closeInbox = isInboxClosed && advance.isPartial && !release
-    // Until the answers to its requests are in, a write without events does not show that the body can go on.
+    // While work is pending, a write without events does not prove that the body can go on, so the count is kept.
     write.takeovers = advance.events.length === 0 && hasWork ? takeovers : 0
     const reports = this.#inputs.slice(0, taken).flatMap(({ input, onAnswer }) => (onAnswer ? (input as Report) : []))
     const [specs, tasks] = this.#makeTasks(execution, advance, reports, release, now)
@@ -270,7 +275,7 @@ export class OwnedRun {
       if (final !== undefined) this.#state = final
       if (accepted) this.#onStored(execution, advance)
       this.#inputs.splice(0, taken).forEach(({ onAnswer }) => onAnswer?.(accepted))
-      // A refused write may be the repeat of one that was stored, so its tasks are handed back to be sure.
+      // A refused write may be the repeat of a stored write, so its claimed tasks are handed back in either case.
       tasks.forEach((task, index) => {
         if (task.claim !== null) attempts.start(accepted ? task : { ...task, cancelled: true }, term, specs[index])
       })
@@ -279,7 +284,10 @@ export class OwnedRun {
     })
   }
 
-  /** Makes the tasks of an advance. Those that get a slot here are claimed already, unless the run is being released. */
+  /**
+   * Makes the tasks of an advance. A task that gets a slot here is created as claimed, unless the run is being
+   * released.
+   */
   #makeTasks(
     execution: Execution,
     { schedule }: Advance,
@@ -328,9 +336,9 @@ export class OwnedRun {
   }
 
   /**
-   * An ending is refused if a message has come meanwhile. With the inbox closed no more signals can, so the next try gets
-   * through. The body is replayed only if it might have ended otherwise: it has missed a cancellation, or a signal that
-   * it asked for.
+   * Tries an ending again that was refused because a message had arrived. It closes the inbox to signals, so the next
+   * try succeeds. The body is replayed only if it might have ended differently: it has missed a cancellation, or a
+   * signal that it asked for.
    */
   #endAgain(execution: Execution, ending: Advance): Step {
     const { inbox } = this.stored
@@ -371,7 +379,7 @@ export class OwnedRun {
     return Effect.as(this.stored.release(), "Refused")
   }
 
-  /** Without a reason, it is parked for killing its workers. */
+  /** Parks the run. Without a `reason`, the run is quarantined for killing its workers. */
   #park(reason?: string, missingKey?: string): Step {
     this.#state = "Releasing"
     const write = reason === undefined ? this.stored.quarantine() : this.stored.park(reason, missingKey)
@@ -381,7 +389,7 @@ export class OwnedRun {
   #finish(state: FinalState): Effect.Effect<void> {
     this.#state = state
     this.#trial?.end()
-    // The cache's Map keeps this object alive for a while after it is deleted, so let go of what is large.
+    // The cache's Map keeps this object alive for a while after it is deleted, so the large execution is dropped now.
     this.execution.drop()
     this.#owner.onUnloaded(this)
     for (const { onAnswer } of this.#inputs.splice(0)) onAnswer?.(false)

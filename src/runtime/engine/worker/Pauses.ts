@@ -13,7 +13,9 @@ import { Wakeups } from "./Wakeups.ts"
 
 const needs = Effect.all({ self: Self.Service, store: Store, wakeups: Wakeups })
 
-/** The pauses of its task list that a worker obeys. */
+/**
+ * The pauses of a worker's task list. The worker reads them as it gains its lease, at a notice, and after each renewal.
+ */
 export class Pauses {
   static readonly Service = Context.Service<Pauses>("effect-pulse/worker/Pauses")
   static readonly layer = Layer.effect(
@@ -21,15 +23,15 @@ export class Pauses {
     Effect.map(needs, (parts) => new Pauses(parts))
   )
   ids: ReadonlyArray<string> = []
-  /** Those of the worker's activities that they cover. */
+  /** The worker's activities that are paused. */
   activities: ReadonlyArray<string> = []
   readonly inner: InnerPauses
-  /** Reads them again. Reads take turns, so that an older answer never replaces a newer one. */
+  /** Reads the pauses again. Reads go one at a time, so that an older answer never replaces a newer one. */
   readonly read: Effect.Effect<void, StoreError>
 
   constructor({ self: { handles, settings }, store, wakeups }: Effect.Success<typeof needs>) {
     const { taskList } = settings
-    /** The activities that have a pause of their own, each with a latch that opens at its end. */
+    /** The activities that are paused by name, each with a latch that opens when its pause ends. */
     const named = new Map<string, Latch.Latch>()
     this.inner = {
       allows: (activity) => !named.has(activity),

@@ -11,25 +11,25 @@ interface Run {
   readonly unloaded: Deferred.Deferred<void>
 }
 
-/** With so many runs in the queue, further ones are better left in the store, where another worker may take them. */
+/** With this many runs waiting to read, the worker leaves further runs in the store for other workers. */
 const longQueue = 100
 
-/** A run that takes longer than this to leave is not waited for. */
+/** A read waits no longer than this for an evicted run to be unloaded. */
 const evictionTimeout = "1 second"
 
-/** Keeps runs from reading into memory faster than evicted runs give memory back, which takes each of them a write. */
+/** Keeps runs from reading into memory faster than evicted runs free memory, since each eviction needs a write. */
 export class ReadLimiter {
-  /** So many runs load at once, and so many that are loaded read their messages. As many may be on their way out. */
+  /** The number of permits of each kind. Reads also wait while this many evicted runs are still loaded. */
   readonly #atOnce: number
-  /** A loaded run holds memory while it waits, so it does not queue behind those that are yet to load. */
+  /** A loaded run holds memory while it waits, so its reads do not queue behind runs that have yet to load. */
   readonly #permits: Record<Kind, Semaphore.Semaphore>
   readonly #leaving = new Set<Run>()
-  /** These cannot leave before their turn, so no turn waits for them. */
+  /** The runs that wait to read. They cannot be unloaded before their read, so no other read waits for them. */
   readonly #queued = new Set<Run>()
   readonly #leaverQueued = Latch.makeUnsafe()
   readonly #onCaughtUp: () => void
 
-  /** `budget` is the bytes that loaded runs may stand for. A turn may hold two pages. */
+  /** `budget` is the stored size that all loaded runs may have. A permit's holder may have two pages in memory. */
   constructor(budget: number, onCaughtUp: () => void) {
     this.#atOnce = Num.clamp(Math.floor(budget / (2 * pageBytes)), { minimum: 2, maximum: 16 })
     this.#permits = { load: Semaphore.makeUnsafe(this.#atOnce), messages: Semaphore.makeUnsafe(this.#atOnce) }
@@ -40,7 +40,7 @@ export class ReadLimiter {
     return this.#queued.size >= longQueue
   }
 
-  /** A run has been evicted to make room. */
+  /** Records that a run has been evicted to free memory. */
   onEvicted(run: Run): void {
     this.#leaving.add(run)
   }
@@ -49,7 +49,7 @@ export class ReadLimiter {
     this.#leaving.delete(run)
   }
 
-  /** One turn covers all pages of a load, or every run in the queue would hold its first page. */
+  /** One permit covers all pages of a load. Otherwise every waiting run would hold its first page in memory. */
   withPermit<A>(run: Run, kind: Kind, reading: Effect.Effect<A>): Effect.Effect<A> {
     return Effect.suspend(() => {
       this.#queued.add(run)

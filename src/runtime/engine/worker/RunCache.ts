@@ -28,9 +28,9 @@ export class RunCache {
   readonly #owner: Owner
   readonly #readLimiter: ReadLimiter
   readonly #byKey = new Map<string, OwnedRun>()
-  /** Those that are not being unloaded, least recently used first, with the bytes that each counts for. */
+  /** The runs that are not being unloaded, least recently used first, with the size that each counts for. */
   readonly #recent = new Map<OwnedRun, number>()
-  /** The keys of those that have messages which are still to be read. */
+  /** The keys of the runs whose new messages have yet to be fetched. */
   readonly #announced = new Set<string>()
   #bytes = 0
 
@@ -65,7 +65,7 @@ export class RunCache {
   deliver(claimed: ClaimedRun, firstEvent?: string): void {
     let run = this.#byKey.get(claimed.run.key)
     if (run !== undefined && run.stored.token !== claimed.token) {
-      // Either token may be the stale one. Releasing the first settles that.
+      // Either token may be the stale one. Releasing the loaded run settles which.
       this.#evict(run)
       return this.#owner.fibers.fork(Effect.map(Deferred.await(run.unloaded), () => this.deliver(claimed)))
     }
@@ -75,17 +75,17 @@ export class RunCache {
     this.#touch(run)
   }
 
-  /** Takes in a run that this worker owns, and that has nothing to do yet. */
+  /** Adds a run that this worker owns, and that has nothing to do yet. */
   load(claimed: ClaimedRun): void {
     this.#touch(this.#add(claimed))
   }
 
-  /** The defaults that its bodies' calls get. */
+  /** The options with which this worker's bodies run. */
   get defaults(): Owner["executionOptions"] {
     return this.#owner.executionOptions
   }
 
-  /** Notes that a run has a new message, and says whether the run is loaded. */
+  /** Notes that a run has a new message. Returns whether the run is loaded. */
   announce(key: string): boolean {
     return this.has(key) && Boolean(this.#announced.add(key))
   }
@@ -96,7 +96,7 @@ export class RunCache {
     return keys
   }
 
-  /** Hands a run what has been read of its inbox, and says whether it is loaded under that token. */
+  /** Hands fetched messages to a run. Returns whether the run is loaded under the same token. */
   offer(key: string, unread: Unread): boolean {
     const run = this.#byKey.get(key)
     if (run?.stored.token !== unread.token) return false
@@ -104,7 +104,7 @@ export class RunCache {
     return true
   }
 
-  /** Whether so many runs wait to be read that no more should be claimed. */
+  /** Whether so many runs are waiting to read that the worker should claim no more. */
   get isBehind(): boolean {
     return this.#readLimiter.isBehind
   }
@@ -113,7 +113,7 @@ export class RunCache {
     return this.#byKey.has(key)
   }
 
-  /** Hands a report to its run, if that is loaded. `onAnswer` is told whether it was stored. */
+  /** Hands a report to its run, if the run is loaded. `onAnswer` is told whether the report was stored. */
   report(key: string, report: Report, onAnswer: (isStored: boolean) => void): void {
     const run = this.#byKey.get(key)
     return run === undefined ? onAnswer(false) : run.report(report, onAnswer)
@@ -141,17 +141,18 @@ export class RunCache {
     return this.#recent.delete(run)
   }
 
-  /** Marks a run as the last to be used, and evicts others if there are too many or they are too large. */
+  /** Marks a run as the most recently used, and evicts other runs if the cache has too many runs or bytes. */
   #touch(run: OwnedRun): void {
     const { budget, settings } = this.#owner.self
     if (!this.#forget(run)) return
-    // A body seldom keeps all that its history has, and a huge run that is evicted at each step would never finish.
+    // The size is capped, because a body seldom keeps its whole history, and a run evicted at each step would never
+    // finish.
     const bytes = Math.min(run.stored.bytes, budget.runs / 4)
     this.#recent.set(run, bytes)
     this.#bytes += bytes
     for (const [oldest, size] of this.#bytes > budget.runs ? this.#recent : []) {
       if (this.#bytes <= budget.runs) break
-      // One that is still to be loaded has nothing to give back.
+      // Evicting a run that has not loaded yet would free no memory.
       if (size === 0) continue
       this.#readLimiter.onEvicted(oldest)
       this.#evict(oldest)

@@ -10,7 +10,7 @@ import { bytesAtHand, type WaitingMessage } from "./Inbox.ts"
 import type { OwnedRun } from "./OwnedRun.ts"
 import type { ReadLimiter } from "./ReadLimiter.ts"
 
-/** What a reader reads from, and whom it tells once a run's size may have changed. */
+/** What a `RunReader` needs. It calls `onRead` when a run's size may have changed. */
 export interface ReaderOptions {
   readonly store: Store
   readonly recovery: Recovery["Service"]
@@ -26,7 +26,7 @@ export class RunReader {
     this.#options = options
   }
 
-  /** Loads a run's execution unless that is at hand, and looks at the messages that are new. */
+  /** Loads a run's execution unless it is in memory, and scans the run's new messages. */
   catchUp(run: OwnedRun): Effect.Effect<void> {
     const { onRead, recovery, store, readLimiter } = this.#options
     const [{ execution }, { inbox, position, row }] = [run, run.stored]
@@ -40,7 +40,7 @@ export class RunReader {
     return readLimiter.withPermit(run, execution.isAtHand ? "messages" : "load", reading)
   }
 
-  /** Reads the text of the message that the body takes next, unless the inbox has it. */
+  /** Fetches the value of the message that the body takes next, unless it is in memory. */
   fetchNext(run: OwnedRun): Effect.Effect<void> {
     const { inbox } = run.stored
     const next = inbox.next(run.execution.get())
@@ -49,7 +49,7 @@ export class RunReader {
     return Effect.map(page, (rows) => inbox.refill(rows))
   }
 
-  /** Reads the signals with these numbers, which are in order. */
+  /** Reads the signals with these numbers, which must be in ascending order. */
   signals(run: OwnedRun, numbers: ReadonlyArray<number>): Effect.Effect<Array<SignalMessage>> {
     const reading = Effect.gen({ self: this }, function* () {
       let page = new Map<number, string>()
@@ -57,7 +57,7 @@ export class RunReader {
       for (const number of numbers) {
         if (!page.has(number))
           page = new Map((yield* this.#messages(run, number, pageBytes)).map((row) => [row.number, row.message]))
-        // It is gone if the run has been ended from outside meanwhile. Its write will then be refused.
+        // The message is gone if the run has been ended from outside meanwhile. The run's write will then be refused.
         if (!page.has(number)) break
         const message = read.message(page.get(number)!)
         if (message._tag === "Signal") signals.push(Struct.omit(message, ["_tag", "at"]))
@@ -67,7 +67,10 @@ export class RunReader {
     return this.#options.readLimiter.withPermit(run, "messages", reading)
   }
 
-  /** Reads the rest of a closed inbox, and says whether the body's `ending` has missed a cancellation or a signal that it asked for. */
+  /**
+   * Reads the rest of a closed inbox. Returns whether the body ended without seeing a cancellation, or a signal that it
+   * had asked for.
+   */
   findMissed(run: OwnedRun, execution: Execution, ending: Advance): Effect.Effect<boolean> {
     const isMissed = ({ at, message, channel }: WaitingMessage): boolean =>
       channel
@@ -83,7 +86,7 @@ export class RunReader {
     })
   }
 
-  /** Looks at the next page of messages. */
+  /** Fetches and scans the next page of messages. */
   #scanPage({ stored }: OwnedRun, execution: Execution): Effect.Effect<ReadonlyArray<WaitingMessage>> {
     const [{ recovery, store }, { inbox, row }] = [this.#options, stored]
     const { posted, seen } = inbox

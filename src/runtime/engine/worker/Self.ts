@@ -5,7 +5,7 @@ import type { Registry } from "../../model/handler.ts"
 import type { StoreTime } from "../client/StoreTime.ts"
 import type { Claim } from "../store/Store.ts"
 
-/** Which worker this is, and what it has been given. */
+/** A worker's identity, settings and handlers. */
 export class Self {
   static readonly Service = Context.Service<Self>("effect-pulse/worker/Self")
   readonly id: string
@@ -13,9 +13,11 @@ export class Self {
   readonly settings: WorkerSettings
   readonly registry: Registry
   readonly startedAt: number
-  /** The names of what it can claim. It claims the jobs of its activities too. */
+  /** The workflows and activities that the worker can run. It claims the jobs of these activities too. */
   readonly handles: { readonly workflows: ReadonlyArray<string>; readonly activities: ReadonlyArray<string> }
-  /** How many bytes of stored JSON its loaded runs and its attempts may stand for. In memory they take several times that. */
+  /**
+   * The most bytes of stored JSON for the loaded runs, and for the attempts. In memory they take several times as much.
+   */
   readonly budget = { runs: heapLimit() / 8, attempts: heapLimit() / 16 }
   #tokens = 0
 

@@ -10,7 +10,7 @@ import type { Backlog, TaskRow } from "../store/Store.ts"
 import { Self } from "./Self.ts"
 import { Wakeups } from "./Wakeups.ts"
 
-/** The more urgent of two backlogs, or both together if they have the same priority. */
+/** The more urgent of two backlogs, or their combination if they have the same priority. */
 const merge = (a: Backlog | null, b: Backlog | null): Backlog | null => {
   if (a === null || b === null) return a ?? b
   const { fairness, priority } = a.priority <= b.priority ? a : b
@@ -20,7 +20,7 @@ const merge = (a: Backlog | null, b: Backlog | null): Backlog | null => {
 
 const needs = Effect.all({ self: Self.Service, time: StoreTime, wakeups: Wakeups })
 
-/** Limits a worker's attempts. Starting one takes a slot, and a token from a bucket that fills at `ratePerSecond`. */
+/** Limits a worker's attempts. Each start takes a slot, and a token from a bucket that fills at `ratePerSecond`. */
 export class Slots {
   static readonly Service = Context.Service<Slots>("effect-pulse/worker/Slots")
   static readonly layer = Layer.effect(
@@ -30,7 +30,7 @@ export class Slots {
   readonly #clock: Clock.Clock
   readonly #wakeup: Wakeup
   readonly #perMilli: number
-  /** Timers are coarse, so a high rate needs room for ten milliseconds' worth. */
+  /** The bucket's size. Timers are coarse, so at a high rate it holds the tokens of ten milliseconds. */
   readonly #capacity: number
   #free: number
   #tokens: number
@@ -54,19 +54,21 @@ export class Slots {
     return this.#free
   }
 
-  /** What may be waiting in the store for a slot. */
+  /** The most urgent work that may be waiting in the store for a slot. */
   get backlog(): Backlog | null {
     return this.#backlog
   }
 
-  /** Whether work may start without queueing. A run that is `inSlice` goes ahead of other work of its own rank. */
+  /**
+   * Whether work of this rank may start without queueing. A run that is `inSlice` also overtakes work of its own rank.
+   */
   isAhead({ fairness, priority }: Rank, inSlice: boolean): boolean {
     const backlog = this.#backlog
     if (backlog === null || priority < backlog.priority) return true
     return inSlice && priority === backlog.priority && fairness === backlog.fairness
   }
 
-  /** Takes up to `most` slots, and says how many. */
+  /** Takes up to `most` slots, and returns how many it took. */
   take(most: number): number {
     const taken = Math.min(most, this.#free, Math.floor(this.#fill() + 1e-9))
     this.#free -= taken
@@ -74,7 +76,10 @@ export class Slots {
     return taken
   }
 
-  /** Takes slots until some new tasks with a limit are stored, so that less urgent work does not get them first. Says how many. */
+  /**
+   * Holds slots for urgent new tasks with a limit while they are being stored, so that less urgent work does not take
+   * the slots first. Returns how many it took.
+   */
   keepFor(tasks: ReadonlyArray<TaskRow>, now: number): number {
     const backlog = this.#backlog
     if (backlog === null) return 0
@@ -96,7 +101,10 @@ export class Slots {
     this.release(count)
   }
 
-  /** A task waits in the store. Without a free slot there is no point in looking, but new tasks must not pass it. */
+  /**
+   * Notes that a task waits in the store. Without a free slot a poll is useless, but new attempts must not overtake the
+   * task.
+   */
   onQueued({ fairness, priority }: Rank): void {
     if (this.#free === 0) {
       this.#announced = merge(this.#announced, { priority, fairness, hasWorkflows: false })

@@ -43,7 +43,10 @@ class RateMeter {
 /** Any further codes of one activity in one minute count as `OTHER`. */
 const mostCodes = 10
 
-/** What a worker counts: its own attempts, and a tally for each minute, task list and activity of its runs' attempts. */
+/**
+ * A worker's statistics: the attempts that it runs, and a tally of its runs' attempts by minute, task list and
+ * activity.
+ */
 export class Statistics {
   static readonly Service = Context.Service<Statistics>("effect-pulse/worker/Statistics")
   static readonly layer = Layer.sync(Statistics.Service, () => new Statistics())
@@ -82,7 +85,9 @@ export class Statistics {
     tally.failures = [...tally.failures.filter((each) => each.code !== code), { code, count }]
   }
 
-  /** The minutes that have changed since the last call. If their write fails, they are stored with their next change. */
+  /**
+   * Takes the tallies of the minutes that have changed. If their write fails, they are stored with their next change.
+   */
   takeUnsaved(): SaveWorker["tallies"] {
     const minutes = [...this.#unsaved].filter((minute) => this.#byMinute.has(minute))
     this.#unsaved.clear()
@@ -101,7 +106,7 @@ const slotsInUse = Metric.gauge("pulse_slots_in_use", { description: "A worker's
 /** The least time between two readings, in milliseconds. It grows if a reading is slow. */
 const interval = 5000
 
-/** At each wake-up, sets a worker's gauges, and warns of work on its list that no worker has a handler for. */
+/** At each wake-up, sets the worker's gauges, and warns of work on its task list for which no worker has a handler. */
 export const keepGauges = Effect.gen(function* () {
   const [{ identity, registry, settings }, statistics] = [yield* Self.Service, yield* Statistics.Service]
   const wakeup = (yield* Wakeups).gauges

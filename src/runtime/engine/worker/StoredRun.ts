@@ -40,21 +40,21 @@ const needs = Effect.all({
   wakeups: Wakeups
 })
 
-/** What the store has of a claimed run, and the writes that change it under the owner's token. */
+/** The owner's copy of a claimed run's stored state, with the writes that change it under the owner's token. */
 export class StoredRun {
   static readonly maker = Effect.map(needs, (parts) => (claimed: ClaimedRun) => new StoredRun(parts, claimed))
   readonly row: RunRow
   readonly token: string
   readonly inbox: Inbox
-  /** The position of its next event. */
+  /** The position of the run's next event. */
   position: number
   takeovers: number
   isInboxClosed = false
-  /** The failure that its row has. */
+  /** The failure that is stored in the run's row. */
   #failure: FailureRow | null
-  /** The size of its history, once that has been loaded. */
+  /** The size of the run's history, once it has been loaded. */
   historyBytes = 0
-  /** The position that follows its latest write, which may still be under way. */
+  /** The position after the owner's latest write, which may still be under way. */
   #writtenTo = 0
   readonly #parts: Effect.Success<typeof needs>
 
@@ -68,17 +68,19 @@ export class StoredRun {
     this.#failure = claimed.run.failure
   }
 
-  /** The stored size of what its owner may have in memory. */
+  /** The stored size of the history and the messages that the owner may have in memory. */
   get bytes(): number {
     return this.historyBytes + this.inbox.bytes
   }
 
-  /** Whether a claim brings no message, and a later write has already said when the run is due again. */
+  /**
+   * Whether a claim is out of date: it has no new message, and a later write has already set the run's next due time.
+   */
   hasOvertaken({ events, posted }: ClaimedRun): boolean {
     return events < this.#writtenTo && posted <= this.inbox.posted
   }
 
-  /** A write that changes nothing, except that the run stays due in case this worker dies. */
+  /** A write that changes nothing except that the run is due again after one lease, in case this worker dies. */
   draft(at: number): Mutable<AdvanceRun> {
     const { id, settings } = this.#parts.self
     return {
@@ -109,7 +111,7 @@ export class StoredRun {
     }
   }
 
-  /** Puts a failure into a write, unless it is the one that is stored. */
+  /** Adds the run's failure to a write, if it differs from the stored failure. */
   noteFailure(write: Mutable<AdvanceRun>, failure: Advance["failure"]): void {
     const next = failure === undefined ? null : toFailureRow(failure)
     if (next?.at !== this.#failure?.at || next?.kind !== this.#failure?.kind) write.failure = next
@@ -141,27 +143,30 @@ export class StoredRun {
     this.position += write.events.length
     this.takeovers = write.takeovers ?? this.takeovers
     this.isInboxClosed = write.closeInbox
-    // No notice says when a run that has an owner is due again.
+    // No notice announces when an owned run is due again, so the owner sets its own wake-up.
     if (write.ending === null) this.#parts.wakeups.poll.at(write.wakeAt)
     if (write.failure !== undefined) this.#failure = write.failure
     if (write.ending !== null) countEnding(this.#parts.fibers.context, this.row, write.ending, write.at)
   }
 
-  /** What a run keeps when it continues as new would otherwise hold on to an old key for ever. */
+  /** Re-encrypts the values that outlast `continueAsNew`. Otherwise an endless run would need an old key for ever. */
   #moveToCurrentKey(): Effect.Effect<void> {
     return Effect.catch(this.#parts.store.encryption?.moveRun(this.row.key) ?? Effect.void, ({ message }) =>
       this.#warn(`keeps its values under their keys until it next continues as new. ${message}`)
     )
   }
 
-  /** A run whose write can never succeed is parked, and so is no longer this owner's. */
+  /** Parks a run whose write can never succeed, which also releases it. */
   #giveUp(write: AdvanceRun, error: StoreError): Effect.Effect<boolean> {
     return write.release && write.events.length === 0 && write.ending === null
       ? Effect.as(this.#warn(`cannot be stored. ${error.message}`), false)
       : Effect.as(this.park(`The store can never take its next write. ${error.message}`), false)
   }
 
-  /** Counts an advance that has been stored, and warns of what deserves it. History now has so many `events`. */
+  /**
+   * Adds a stored advance to the history's size, and warns when the history first grows large. `events` is its new
+   * length.
+   */
   countStored(advance: Advance, events: number): void {
     const before = ofHistorySize(events - advance.events.length, this.historyBytes)
     const [finding] = ofHistorySize(events, (this.historyBytes += advance.bytes))
@@ -173,7 +178,10 @@ export class StoredRun {
     return this.write({ wakeAt: this.#now(), release: true, takeovers: 0 })
   }
 
-  /** Parks the run until code may have changed. If it needs a key that only another worker has, that one gets it instead. */
+  /**
+   * Parks the run until the code may have changed. If it needs a key that only another worker has, that worker gets the
+   * run.
+   */
   park(reason: string, missingKey?: string): Effect.Effect<boolean> {
     const { recovery, store } = this.#parts
     const changes = { parked: asStored(reason), seen: null, takeovers: 0 }
@@ -182,20 +190,23 @@ export class StoredRun {
       : Effect.undefined
     return Effect.flatMap(findHeir, (worker) => {
       if (worker === undefined) return this.#parkWith({ ...changes, wakeAt: this.#now() + parkedRetry })
-      // Only a worker that can read a parked run knows whether its cause has gone.
+      // A parked run stays parked, because only a worker that can read the run knows whether the cause has gone.
       const parked = this.row.status === "parked" ? changes.parked : null
       const heir = { ...this.#parts.self.newClaim(), worker }
       return this.write({ ...changes, parked, wakeAt: this.#now(), release: true, heir })
     })
   }
 
-  /** Reports what the body has thrown, unless that has parked the run before. */
+  /** Reports the body's defect, unless the run is already parked for the same reason. */
   reportBug(bug: unknown, reason: string): void {
     const { detail, id, workflow } = this.row
     if (asStored(reason) !== detail) reportDefect(this.#parts.fibers.context, bug, { workflow, run: id })
   }
 
-  /** Parks the run until a message wakes it. Only an operator's lowers its count of takeovers, and so releases it. */
+  /**
+   * Parks the run until a message wakes it. Only an operator's message lowers the count of takeovers and so releases
+   * it.
+   */
   quarantine(): Effect.Effect<boolean> {
     return this.#parkWith({ parked: bodyKills(this.takeovers), wakeAt: null, seen: this.inbox.posted, takeovers: null })
   }

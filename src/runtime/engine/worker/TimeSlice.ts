@@ -1,13 +1,17 @@
 import type { Report } from "../../model/messages.ts"
 import type { Standing } from "./Attempts.ts"
 
-/** For so many milliseconds a run passes its slot on from one step to the next, although other work of its rank waits. */
+/** For this many milliseconds a run keeps its slot from one step to the next, although other work of its rank waits. */
 const sliceMillis = 200
 
-/** A run's time slice at its worker's slots. It spares a run with short steps a trip through the queue for each of them. */
+/**
+ * Lets a run with short steps keep its slot for a while. Without this, one queued task would send every later step of
+ * every run through the store, and the queue would never drain. More urgent work, or work of another fairness key,
+ * still goes first.
+ */
 export class TimeSlice {
   #isChosen: boolean
-  /** When the first of its attempts started that have followed one another without a wait. */
+  /** When the run's current series of back-to-back attempts began. */
   #beganAt: number | undefined
 
   /** `isChosen` is set for a new run that has been claimed for a slot. */
@@ -15,7 +19,7 @@ export class TimeSlice {
     this.#isChosen = isChosen
   }
 
-  /** The standings of a write's first new attempts, given the attempts that have just left their slots. */
+  /** The standings of a write's first new attempts: one for each attempt that has just left its slot. */
   standings(ended: ReadonlyArray<Report>, now: number): Array<Standing> {
     if (this.#isChosen) {
       this.#isChosen = false
@@ -25,7 +29,7 @@ export class TimeSlice {
     return now < (this.#beganAt ?? -Infinity) + sliceMillis ? ended.map(() => "inSlice") : []
   }
 
-  /** The run has passed no slot on. Its next attempt begins a new time slice. */
+  /** Ends the time slice, because the run has not kept a slot. Its next attempt begins a new slice. */
   end(): void {
     this.#beganAt = undefined
   }

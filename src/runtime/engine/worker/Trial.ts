@@ -7,7 +7,7 @@ import { Trials } from "./Trials.ts"
 
 const needs = Effect.all({ fibers: Fibers.Service, lease: Lease.Service, trials: Trials.Service })
 
-/** One suspect run's turn in its worker's `Trials`. */
+/** The trial of one suspect run. `Trials` explains what a trial is. */
 export class Trial {
   static readonly maker = Effect.map(needs, (parts) => (run: StoredRun) => new Trial(parts, run))
   isOn = false
@@ -19,7 +19,9 @@ export class Trial {
     this.#run = run
   }
 
-  /** Waits for the turn, stores that the run is on trial, and says whether this worker still owns it. */
+  /**
+   * Waits until no other run is on trial, and stores that this run is. Returns whether this worker still owns the run.
+   */
   begin(): Effect.Effect<boolean, never, Services> {
     const { lease, trials } = this.#parts
     return Effect.flatMap(trials.begin(this.#run.row.id), () => {

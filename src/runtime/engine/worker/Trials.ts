@@ -8,9 +8,9 @@ import { suspectAt } from "../store/Store.ts"
 export const quarantineAt = suspectAt + 2
 
 /**
- * A run that has lost two owners without progress may have killed them, or may only have been beside one that did. A
- * worker tries such suspects one at a time, and stores which beforehand. If it then dies, only that run is blamed, and
- * the attempts that die with it pay no retry.
+ * A run that has lost two owners without progress may have killed them, or may only have run beside the culprit. A
+ * worker tries such suspects one at a time, and first stores which run is on trial. If the worker then dies, only that
+ * run is blamed, and the attempts that die with the worker lose no retry.
  */
 export class Trials {
   static readonly Service = Context.Service<Trials>("effect-pulse/worker/Trials")
@@ -19,7 +19,7 @@ export class Trials {
   current: string | undefined
   readonly #lock = Semaphore.makeUnsafe(1)
 
-  /** Waits for the run's turn. */
+  /** Waits until no other run is on trial, and puts this run on trial. */
   begin(id: string): Effect.Effect<void> {
     return Effect.map(this.#lock.take(1), () => void (this.current = id))
   }

@@ -9,10 +9,15 @@ import type { TaskRow } from "../store/Store.ts"
 /** How many runs are read at a time. */
 const runsAtOnce = 500
 
-/** Milliseconds by which the clock of the process that has ended a parent may be ahead. An orphan's deadline is on that clock. */
+/**
+ * How many milliseconds the clock of the process that ended a parent may be ahead. That clock set the orphans'
+ * deadlines.
+ */
 const clockMargin = 60_000
 
-/** Those of some overdue tasks that stand for descendants of which one has yet to end, or has an attempt that may still run. */
+/**
+ * Finds the overdue `descendantsTask`s that must stay, because a descendant has not ended or may still run an attempt.
+ */
 export const findStillStopping = Effect.fnUntraced(function* (
   overdue: ReadonlyArray<TaskRow>,
   now: number

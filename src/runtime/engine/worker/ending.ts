@@ -12,7 +12,10 @@ import { holdsLine } from "../store/lines.ts"
 import type { RunRow } from "../store/Store.ts"
 import type { AdvanceRun } from "../store/writes.ts"
 
-/** Puts a run's ending into a write. Unread signals from `startOrSignal` go to a new run, the others into the outcome, and requests are answered. */
+/**
+ * Puts a run's ending into a write. Unread signals from `startOrSignal` go to a new run, other unread signals go into
+ * the outcome, and unread requests are rejected.
+ */
 export const recordEnding = (
   time: StoreTime["Service"],
   write: Mutable<AdvanceRun>,

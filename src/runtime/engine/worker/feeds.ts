@@ -8,7 +8,9 @@ import { feedLimit } from "../store/feeds.ts"
 import type { TaskRow } from "../store/Store.ts"
 import { unstorable } from "./tasks.ts"
 
-/** How an attempt ends whose batch has been refused: its run's feeds are full, or else its task is no longer its own. */
+/**
+ * How an attempt ends after its batch was refused. Either the run's feeds are full, or the worker has lost the task.
+ */
 const whyRefused = Effect.fnUntraced(function* (
   key: string,
   batch: NewBatch

@@ -1,5 +1,5 @@
-// A hook has the filter of the youngest live worker that has it. So an old version that starts once more during a deploy does not
-// leave its filter behind, and a hook that was removed while its worker had lost its lease comes back.
+// A hook's stored filter is that of the youngest live worker that has the hook. So an old version that restarts during
+// a deploy does not leave its filter behind. And a hook that was removed while its worker had no lease is stored again.
 import * as Effect from "effect/Effect"
 import { monotonicMillis } from "../../../internal/duration.ts"
 import { readWorkerInfo } from "../../contract/views.ts"
@@ -14,14 +14,17 @@ import { Self } from "./Self.ts"
 /** The least time between two reads of the workers' records, in milliseconds. */
 const readEvery = 5000
 
-/** Stores a worker's hooks. It gives what stores them again if another process may have changed them, and is cheap to call often. */
+/**
+ * Stores a worker's hooks. The returned Effect stores them again if another process may have changed them, and is cheap
+ * to run often.
+ */
 export const saveHooks = Effect.fnUntraced(function* (
   hooks: ReadonlyArray<ServedHook>
 ): Effect.fn.Return<Effect.Effect<void, never, Services>, never, Services | Lease | Self> {
   const [{ id }, lease, { clock }] = [yield* Self.Service, yield* Lease.Service, yield* StoreTime]
   for (const hook of hooks) yield* persistently((store) => store.saveHook(hook))
   if (hooks.length === 0 || !(yield* Store).shared) return Effect.void
-  /** By hook: the term and the youngest worker on record when this worker last stored it. */
+  /** By hook: the lease's term and the youngest worker with the hook, as of this worker's last save. */
   const savedFor = new Map<string, string>()
   let readAt = monotonicMillis(clock) + readEvery
   return Effect.gen(function* () {

@@ -18,13 +18,15 @@ import { saveHooks } from "./hookFilters.ts"
 import { Self } from "./Self.ts"
 import { Wakeups } from "./Wakeups.ts"
 
-/** How long after its start a worker first looks for hooks that none has, which lets a deploy finish, and how often after that. */
+/**
+ * When a worker first checks for hooks that no worker has, and how often after that. The delay lets a deploy finish.
+ */
 const [firstCheck, checkInterval] = [10 * 60_000, 60 * 60_000]
 
 /** The wait before endings that could not start their runs are tried again. */
 const retryAfter = "10 seconds"
 
-/** An ending whose error cannot be read still starts its run, with the reason in the place of that. */
+/** If an ending's error cannot be read, the hook's run still starts, with the reason in place of the error. */
 const toEnded = ({ ended, outcome }: EndingRow): Ended => {
   if (ended.status === "succeeded") return ended
   if (outcome === null) return { ...ended, error: `Run ${JSON.stringify(ended.id)} has been purged, with its error.` }
@@ -35,7 +37,7 @@ const toEnded = ({ ended, outcome }: EndingRow): Ended => {
   }
 }
 
-/** Several workers may try this at once, and the store takes the first. */
+/** Starts a hook's run for one ending. Several workers may try at once, and the store accepts only the first. */
 const startRun = Effect.fnUntraced(function* (
   hook: ServedHook,
   ending: EndingRow
@@ -46,7 +48,9 @@ const startRun = Effect.fnUntraced(function* (
   yield* create({ ...write, answers: { run, hook: hook.name, number } })
 })
 
-/** Starts a run for each ending that waits for a hook, and says whether it could. One that cannot start holds up no other. */
+/**
+ * Starts a run for each ending that waits for a hook. Returns whether all started. A failed start holds up no other.
+ */
 const startRuns = Effect.fnUntraced(function* (hook: ServedHook): Effect.fn.Return<boolean, never, Services> {
   let [left, problem] = [0, ""]
   const each = (ending: EndingRow): Effect.Effect<void, never, Services> =>

@@ -7,7 +7,7 @@ import type { Inbox, WaitingMessage } from "./Inbox.ts"
 /** An input that arises on the run's own worker, and so does not pass through its inbox. */
 export interface LocalInput {
   readonly input: RunInput
-  /** For the report of an attempt: tells the attempt whether its run has stored that. */
+  /** Set for an attempt's report: is told whether the run has stored the report. */
   readonly onAnswer?: (isStored: boolean) => void
 }
 

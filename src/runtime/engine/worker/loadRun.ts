@@ -10,7 +10,7 @@ import { type Outline, readOutline } from "../client/outline.ts"
 /** Reads a page of a run's events from a position on. */
 export type ReadEvents<E = never, R = never> = (from: number) => Effect.Effect<ReadonlyArray<string>, E, R>
 
-/** Gives an entry's whole event. It is quick if they are asked for in order. */
+/** Returns a function that reads the whole event at a position. It is fast if positions are asked for in order. */
 const wholeEvents = <E, R>(readEvents: ReadEvents<E, R>): ((position: number) => Effect.Effect<Event, E, R>) => {
   let page = { from: 0, texts: [] as ReadonlyArray<string> }
   return Effect.fnUntraced(function* (position) {
@@ -39,7 +39,11 @@ const replayOutline = Effect.fnUntraced(function* <E, R>(
   return new Execution(options, history, step.value)
 })
 
-/** Replays the events before position `end`, and counts their bytes. It dies if one cannot be read. */
+/**
+ * Replays the events before position `end`, and counts their bytes. It dies if an event cannot be read. A long history
+ * is read twice: first as an outline without its large values, which shows what a resume has voided, and then page by
+ * page for the body.
+ */
 export const loadRun = Effect.fnUntraced(function* <E, R>(
   options: ExecutionOptions,
   end: number,

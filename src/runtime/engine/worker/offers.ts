@@ -24,7 +24,7 @@ const offerFor = (parts: Effect.Success<typeof needs>, created: CreateRun): Offe
   const { event, message, needsSlot, run } = created
   const handlers = run.job ? registry.activities : registry.workflows
   if (!lease.isOpen || run.taskList !== settings.taskList || !handlers.has(run.workflow)) return undefined
-  // Only the store knows whether it is a run's turn.
+  // Only the store knows whether a run is first in its line.
   if (run.inLine !== undefined || (run.job && pauses.covers(run.workflow))) return undefined
   const terms = needsSlot ? intake.promise(run) : "withoutSlot"
   if (terms === undefined) return undefined
@@ -49,5 +49,5 @@ const offerFor = (parts: Effect.Success<typeof needs>, created: CreateRun): Offe
   return { write: { ...created, claim, wakeAt: run.startedAt + settings.lease }, take, withdraw }
 }
 
-/** Gives the worker's offer to take a new run, unless that has to queue. */
+/** Builds the function with which the worker offers to take a new run. It makes no offer for a run that must queue. */
 export const makeOffers = Effect.map(needs, (parts) => (created: CreateRun) => offerFor(parts, created))

@@ -55,7 +55,7 @@ const signal = Effect.fnUntraced(function* (
   return { _tag: "SignalSent", at: yield* storeNow, task }
 })
 
-/** A request has no answer yet, because this worker cannot decrypt what the other run has stored. */
+/** A request that has no answer yet, because this worker cannot decrypt what the other run has stored. */
 export interface Undecrypted {
   readonly _tag: "Undecrypted"
   readonly reason: string
@@ -78,7 +78,7 @@ export const sendOutbound = (
     }
   )
 
-/** Ends those of some cancelled children that only wait, since their task lists may have no worker. */
+/** Ends the cancelled children that are only waiting, because their task lists may have no worker to do so. */
 export const endWaitingChildren = (children: ReadonlyArray<OpenChild>): Effect.Effect<void, never, Services> =>
   Effect.forEach(
     children,

@@ -1,4 +1,4 @@
-// A queued task's stored deadline takes no account of pauses, so the rescuer does when that deadline passes.
+// A queued task's stored deadline ignores pauses. When that deadline passes, the rescuer extends it for them.
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import { read, type TaskSpec } from "../../model/messages.ts"
@@ -11,9 +11,9 @@ import type { DeferTask } from "../store/writes.ts"
 
 /** What pauses mean for a task whose stored deadline has passed. */
 export interface PausedTask {
-  /** When its `scheduleToStart` began again, which is never while it is paused. */
+  /** When the task's `scheduleToStart` began again: the end of the last pause, or `Infinity` while it is paused. */
   readonly waitsSince: number
-  /** Set unless another of its deadlines has passed too. */
+  /** The write that extends the deadline. It is absent if the task is overdue in spite of the pauses. */
   readonly deferral: DeferTask | undefined
 }
 
@@ -25,7 +25,7 @@ const judge = (
   now: number
 ): PausedTask => {
   const waitsSince = Math.max(...pauses.map(({ endedAt }) => endedAt ?? Infinity))
-  // The end of a pause brings deadlines forward. This write may miss that end, so it only doubles the time that has passed.
+  // The end of a pause brings deadlines forward, but this write may race with it. So the wait so far is only doubled.
   const dueAt = waitsSince === Infinity ? now + (now - task.dueAt) : waitsSince
   const deadline = Math.min(startDeadline({ timeouts, dueAt, closeAt }), runDeadline)
   const { id, run: key } = task
@@ -33,7 +33,7 @@ const judge = (
   return { waitsSince, deferral: isOpen ? { _tag: "DeferTask", key, id, from: task.deadline!, deadline } : undefined }
 }
 
-/** Finds those of some overdue tasks that have waited through a pause. */
+/** Finds the overdue tasks that have waited through a pause. */
 export const findPaused = Effect.fnUntraced(function* (
   overdue: ReadonlyArray<TaskRow>,
   now: number

@@ -40,7 +40,7 @@ export const poll = Effect.gen(function* () {
   const { attempts, intake, jobs, lease, recovery, runs, self, slots, store, time } = parts
   const [{ handles, settings }, { term }, { isFull }, { isBehind }] = [self, lease, attempts, runs]
   const wakeup = parts.wakeups.poll
-  // A claim holds its slots while it is under way. Unless work is known to wait, some are left for steps that start here.
+  // A claim holds its slots while it is under way. Unless there is a backlog, it leaves some for steps that start here.
   const share = slots.backlog ? settings.concurrency : Math.ceil(settings.concurrency / settings.pollers)
   const wanted = {
     claim: self.newClaim(),
@@ -71,7 +71,8 @@ export const poll = Effect.gen(function* () {
   slots.endClaim(isSpent || (claimed.nextDueAt !== null && claimed.nextDueAt <= now) ? claimed.backlog : null)
   // A new run takes its slot again as it makes its first call.
   slots.refund(wanted.slots - claimed.tasks.length)
-  // The next claim then reaches the store ahead of the reports, and those are stored while its attempts run.
+  // Polling on release gets the next claim to the store ahead of the reports, which are then stored while its attempts
+  // run.
   if (slots.backlog) slots.wakeOnRelease()
   for (const task of claimed.tasks) attempts.start(task, term)
   for (const run of claimed.runs) {
@@ -85,7 +86,7 @@ export const poll = Effect.gen(function* () {
   wakeup.at(horizon ?? null)
 })
 
-/** Reads the messages that notices have announced. Their runs are this worker's already, so that takes no claim. */
+/** Fetches the messages that notices have announced. This worker already owns their runs, so it needs no claim. */
 export const collect = Effect.gen(function* () {
   const [runs, wakeups] = [yield* RunCache.Service, yield* Wakeups]
   const keys = runs.takeAnnounced(maxRunsPerClaim)

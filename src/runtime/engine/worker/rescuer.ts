@@ -32,7 +32,7 @@ const timeoutOfSilentTask = (startedAt: number, spec: TaskSpec, progress: Progre
   return timeoutReason(timeout, spec.timeouts, progress?.beats ?? 0, progress?.checkpoint ?? spec.checkpoint)
 }
 
-/** Whether a task waits for one worker, and that has gone. Reporting this needs no key. */
+/** Whether a queued task is pinned to a worker that has gone. Reporting that needs no encryption key. */
 const isStranded = ({ holder, task }: Overdue["tasks"][number]): boolean =>
   task.claim === null && task.pin !== null && !holder?.alive
 
@@ -76,7 +76,7 @@ const reportOverdue = (
   return Result.getOrElse(report, (error) => ({ ...base, ...started, end: unreadableTask(messageOf(error)) }))
 }
 
-/** What the death of each worker says about the attempts that it held. */
+/** Applies `blame` to the attempts of each dead worker, to find the attempts that are suspects. */
 const blameByTask = (overdue: Overdue["tasks"]): Map<TaskRow, number | undefined> => {
   const lost = overdue.filter(({ holder, task }) => task.claim !== null && !holder?.alive)
   const orElse = <A>(readIt: () => A): A | undefined => Result.getOrUndefined(Result.try(readIt))
@@ -88,7 +88,7 @@ const blameByTask = (overdue: Overdue["tasks"]): Map<TaskRow, number | undefined
   return new Map(entries)
 }
 
-/** Reports on an overdue task. If it timed out in the queue, its report says how the task list looked. */
+/** Reports on an overdue task. If the task timed out in the queue, the report includes the state of its task list. */
 const reportWithQueue = Effect.fnUntraced(function* (
   found: Overdue["tasks"][number],
   at: number,
@@ -131,7 +131,7 @@ export const rescue = Effect.gen(function* () {
     overdue.tasks.map(({ task }) => task),
     now
   )
-  // Ending a task without its key would lose its checkpoint, so that is left to a worker that has it.
+  // Ending a task without its encryption key would lose its checkpoint, so a worker that has the key must end it.
   const tasks = overdue.tasks
     .filter(({ task }) => !stopping.has(task))
     .filter((found) => isStranded(found) || (!lacksKey(found.task.spec) && !lacksKey(found.task.progress)))

@@ -8,7 +8,10 @@ import { type RunRow, Store } from "../store/Store.ts"
 import { Self } from "./Self.ts"
 import { Wakeups } from "./Wakeups.ts"
 
-/** Makes one pass, and gives the time at which the next retention is over. It passes over the runs that something else keeps. */
+/**
+ * Makes one pass, and returns the time at which the next retention ends. It skips runs that must stay for another
+ * reason.
+ */
 const purgeExpired = Effect.gen(function* () {
   yield* syncClock
   const now = yield* storeNow
@@ -25,9 +28,9 @@ const purgeExpired = Effect.gen(function* () {
 })
 
 /**
- * Purges until it is interrupted, at most once in the `sweepPeriod` of the worker's shortest retention. On a shared store it
- * looks that often, because a plain batch ends a run without reading its retention. Otherwise it holds a timer only while a
- * retention is running.
+ * Purges until it is interrupted, at most once per `sweepPeriod` of the worker's shortest retention. On a shared store
+ * it polls at that period, because a plain batch ends a run without reading its retention, and so sends no notice. On
+ * other stores it sets a timer only while a retention is running.
  */
 export const keepPurging = Effect.gen(function* () {
   const [{ registry }, { shared }, { purge: wakeup }] = [yield* Self.Service, yield* Store, yield* Wakeups]

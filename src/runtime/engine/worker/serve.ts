@@ -71,7 +71,9 @@ export const serve = Effect.fnUntraced(function* (
   yield* Effect.provideContext(run(sweepIfDue), yield* Layer.build(Layer.fresh(Layer.provideMerge(layerParts, given))))
 })
 
-/** Reads the pauses whenever they may have changed. Whoever has begun one waits until the worker's record names it. */
+/**
+ * Reads the pauses whenever they may have changed, and stores the worker's record, for which `TaskList.pause` waits.
+ */
 const followPauses = Effect.gen(function* () {
   const [lease, pauses, recovery, wakeups] = [
     yield* Lease.Service,
@@ -89,7 +91,10 @@ const followPauses = Effect.gen(function* () {
   }
 })
 
-/** Gives what publishes the worker's definitions once in each term. Others may remove those of a worker whose lease has lapsed. */
+/**
+ * Returns an Effect that publishes the worker's definitions once per term. After a lapse of the lease, another process
+ * may have removed them.
+ */
 const makePublisher = Effect.gen(function* () {
   const { lease, recovery, self, store, time } = yield* needs
   if (!store.shared || !store.saveCatalog) return Effect.void

@@ -1,4 +1,4 @@
-// Turns what a run has decided into tasks and writes, with the deadlines after which other workers step in.
+// Converts a run's decisions into tasks and writes, with the deadlines after which other workers take over.
 import * as Effect from "effect/Effect"
 import type { Mutable } from "effect/Types"
 import { oneLine, storable } from "../../../internal/text.ts"
@@ -22,8 +22,8 @@ import { entriesOf, releasedBy } from "../store/entries.ts"
 export const orNever = (time: number): number | null => (time === Infinity ? null : time)
 
 /**
- * When others may end a running attempt. Its own worker fires its timeouts, so they allow for beats that are not
- * stored yet, and for the time that an interrupted attempt has to stop.
+ * When other workers may end a running attempt. The attempt's own worker fires its timeouts, so this deadline is later:
+ * it allows for heartbeats that are not stored yet, and for the time that an interrupted attempt has to stop.
  */
 export const storedDeadline = (spec: TaskSpec, startedAt: number, lastBeatAt: number): number =>
   nextDeadline(spec.timeouts, startedAt, lastBeatAt + heartbeatThrottle(spec.timeouts), spec.closeAt ?? Infinity).at +
@@ -32,15 +32,19 @@ export const storedDeadline = (spec: TaskSpec, startedAt: number, lastBeatAt: nu
 /** What a task needs to know of its run. */
 export type RunOfRow = Pick<RunRow, "key" | "deadline">
 
-/** A run as its tasks see it. Once its body is being cancelled they undo its steps, which the timeout must not stop. */
+/**
+ * A run as its tasks see it. A cancelled run has no deadline here, because its timeout must not stop its compensations.
+ */
 export const forTasks = (run: RunRow, { cancelRequested }: Steps): RunOfRow =>
   cancelRequested ? { key: run.key, deadline: null } : run
 
-/** When an activity's next attempt may wait no longer for a worker. */
+/** The time until which a call's next attempt may wait for a worker. */
 const queueDeadline = (run: RunOfRow, open: OpenActivity): number | null =>
   orNever(Math.min(startDeadline({ ...open, timeouts: timeoutsInQueue(open) }), run.deadline ?? Infinity))
 
-/** A call's limit. A suspect is on trial in a small group, which its own limit counts, or else one that suspects share. */
+/**
+ * A call's limit. Suspects go on trial in small groups, counted by the call's own limit or else by `limitOfSuspects`.
+ */
 export const limitOf = ({ scheduled: { limit }, suspicion }: OpenActivity): TaskLimit | null => {
   const suspects = orNever(suspicion?.groupSize ?? Infinity)
   if (limit === undefined) return suspects === null ? null : { ...limitOfSuspects, suspects }
@@ -91,10 +95,10 @@ const endTask = (task: TaskRow, report: Report, seen: EndTask["seen"]): EndTask 
   message: JSON.stringify(report)
 })
 
-/** How a task ends whose stored form cannot be read. Its run makes a new one from its history. */
+/** The end of a task that cannot be read from the store. The run makes a new task from its history. */
 export const unreadableTask = (problem: string): Report["end"] => ({ _tag: "Interrupted", unreadable: problem })
 
-/** How a task ends whose data the store can never take. */
+/** The end of a task whose data the store can never accept. */
 export const unstorable = (what: "checkpoint" | "outcome" | "feed values", { message }: StoreError): Report["end"] => ({
   _tag: "Failed",
   cause: {
@@ -105,7 +109,7 @@ export const unstorable = (what: "checkpoint" | "outcome" | "feed values", { mes
   }
 })
 
-/** Makes a write that nobody waits for. One that can never succeed is logged, and gives `false`. */
+/** Makes a write that nobody waits for. If the write can never succeed, it is logged and the result is `false`. */
 export const storeOrLog = (
   write: Extract<Write, { readonly key: string }>,
   onAccepted: Effect.Effect<void> = Effect.void
@@ -116,7 +120,7 @@ export const storeOrLog = (
       Effect.as(Effect.logError(`The store can never take a write to the run with key ${write.key}. ${message}`), false)
   })
 
-/** Like `storeOrLog` for a report. If the store can never take that, the run is told why instead. */
+/** `storeOrLog` for a report. If the store can never accept the report, the run gets a failure that says why. */
 export const storeReport = (
   task: TaskRow,
   report: Report,
@@ -127,7 +131,7 @@ export const storeReport = (
     return storeOrLog(endTask(task, { ...rest, end: unstorable("outcome", error) }, seen))
   })
 
-/** Why a run is parked although its body can go on, if it is. */
+/** The reason to park a run whose body could go on: a quarantined call or an unreadable task. */
 const blockedBy = (steps: Steps): string | null => {
   const { quarantined } = steps
   if (quarantined.size === 0) return whyUnreadable(steps) ?? null
@@ -147,7 +151,7 @@ export const recordAdvance = (
   const { at } = write
   // No task or message stands for this work, so `wakeAt` has to bring the run back if its worker dies.
   const hasPendingWork = advance.isPartial || continued !== undefined || steps.outbound.size > 0
-  // A run with an unreadable task is looked at now and then, so that a newer worker takes it over and has that tried.
+  // A run with an unreadable task is woken now and then, so that a newer worker can take it over and retry the task.
   const lookAgainAt = hasPendingWork ? at + takeoverAfter : steps.unreadable.size > 0 ? at + parkedRetry : Infinity
   write.wakeAt = orNever(Math.min(steps.timers.first?.at ?? Infinity, lookAgainAt))
   write.events = advance.events
