@@ -32,13 +32,13 @@ import { operating } from "./operating.ts"
 import type { RunRow, Store } from "./store/Store.ts"
 import { serve } from "./worker/serve.ts"
 
-/** What the engine on any store may be told. */
+/** The options that the engine takes on every store. */
 export interface EngineOptions {
-  /** `false` refuses a store that does not exist yet, in place of making it. */
+  /** With `false`, a store that does not exist yet is refused instead of created. */
   readonly create?: boolean | undefined
   /**
-   * Runs are purged this long after they end, and their ids can then be used again. By default, never. A definition's
-   * own `retention` goes first.
+   * Runs are purged this long after they end, and their ids can then be used again. By default they are never purged. A
+   * definition's own `retention` takes precedence.
    *
    * In a run that goes on, a key and its answer are kept for a day after the next `continueAsNew`, and then for this
    * long. An answer that had no key is kept only for this long. `Runs.purge` removes neither.

@@ -16,7 +16,7 @@ export type Columns<Input, Value = string | number | null> = Readonly<Record<str
 /** Columns of any input, where only their names and types matter. */
 export type AnyColumns = Columns<never, unknown>
 
-/** What a SELECT of some columns gives. A `Fragment` is a time that the database has worked out. */
+/** The record that a SELECT of some columns returns. A `Fragment` is a time that the database computes. */
 export type RecordOf<C extends AnyColumns> = {
   readonly [Name in keyof C]: ReturnType<C[Name]["from"]> extends Fragment ? number : ReturnType<C[Name]["from"]>
 }

@@ -1,4 +1,5 @@
-// The statement for one page of runs. It is told which index to use: `column || ''` keeps a planner from any other.
+// The statement for one page of runs. The caller chooses the index, and `column || ''` keeps the planner off all
+// others.
 import type { Fragment, Statement } from "effect/sql/Statement"
 import type { RunFilter } from "../../runtime/contract/filter.ts"
 import type { Status } from "../../runtime/contract/views.ts"
@@ -14,7 +15,7 @@ export const listed = Object.keys(Tables.runRow).map((name) => (name === "detail
 /** A label's name and value. */
 export type Label = readonly [name: string, value: string]
 
-/** The conditions of the partial indexes. A planner uses one only if the query repeats its condition. */
+/** The conditions of the partial indexes. A planner uses such an index only if the query repeats its condition. */
 export const onlyFor = {
   status: "status <> 'succeeded'",
   task_list: "task_list || '' <> 'default'",
@@ -36,7 +37,7 @@ export interface PageFilter extends Omit<RunFilter, "statuses" | "activity" | "c
   readonly kinds: ReadonlyArray<string> | undefined
 }
 
-/** Says that an id begins with a prefix, in a way that its index serves or in one that it does not. */
+/** The SQL condition that an id begins with a prefix. `usesIndex` says whether the index on ids should serve it. */
 export const idStartsWith = (dialect: Dialect, prefix: string, usesIndex: boolean): Fragment => {
   const { sql } = dialect
   const between = (text: Fragment, start: string): Fragment =>
@@ -48,7 +49,7 @@ export const idStartsWith = (dialect: Dialect, prefix: string, usesIndex: boolea
   return usesIndex ? sql`${between(indexed(dialect, "id"), head)} AND ${exact}` : exact
 }
 
-/** Says that an id has a part. */
+/** The SQL condition that an id contains a text. */
 export const idHas = ({ sql }: Dialect, part: string): Fragment =>
   sql.onDialectOrElse({ pg: () => sql`strpos(id, ${part}) > 0`, orElse: () => sql`instr(id, ${part}) > 0` })
 
@@ -82,7 +83,10 @@ const fromClauseOf = (dialect: Dialect, filter: PageFilter, lead: Lead): readonl
   }
 }
 
-/** The FROM and WHERE clauses for a filter, and the column of the keys. If a failure leads, the filter must have just one kind. */
+/**
+ * The FROM and WHERE clauses for a filter, and the column of the keys. If the lead is "failure", the filter must have
+ * one kind.
+ */
 const matching = (dialect: Dialect, filter: PageFilter, lead: Lead): readonly [rows: Fragment, key: Fragment] => {
   const { sql, table } = dialect
   const when = <A>(value: A | undefined, condition: (value: A) => Fragment): Array<Fragment> =>

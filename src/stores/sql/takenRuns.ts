@@ -3,12 +3,12 @@ import * as Predicate from "effect/Predicate"
 import * as Struct from "effect/Struct"
 import type { ClaimedRun, ClaimRequest } from "../../runtime/engine/store/Store.ts"
 import type { RecordOf } from "./columns.ts"
-import { toSuccession } from "./plainInLine.ts"
+import { toNextInLine } from "./plainInLine.ts"
 import { type RunRecord, type RunRowRecord, toParent, toRun, readLinePlace } from "./rows.ts"
 import * as Tables from "./tables.ts"
 import { toUnread, type UnreadRecord } from "./unread.ts"
 
-/** The columns in which one new run may differ from another. It has only its start, and has had no owner and no message. */
+/** The columns in which new runs differ. The rest is known: a new run has only its start, no owner and no message. */
 export const newRunColumns = Struct.pick(Tables.runRow, [
   "key",
   "id",
@@ -26,13 +26,13 @@ export const newRunColumns = Struct.pick(Tables.runRow, [
   "attached"
 ])
 
-/** A new run that has been taken, with its first event unless that is too large. */
+/** A new run that has been taken, with its first event unless that event is too large. */
 export interface TakenNewRun extends RecordOf<typeof newRunColumns>, Pick<RunRecord, "queue"> {
   readonly start: string | null
   readonly next: string | null
 }
 
-/** Any other run that has been taken. `history` is a JSON array of its events, with null for one that is too large. */
+/** A due run that has been taken. `history` is a JSON array of its events, with null for an event that is too large. */
 export interface TakenDueRun extends UnreadRecord, RunRowRecord, Pick<RunRecord, "queue"> {
   readonly history: string | null
 }
@@ -69,11 +69,11 @@ export const fromNewRun = (
   messages: [],
   history: record.start === null ? undefined : [record.start],
   hasSlot,
-  succession: toSuccession(record),
+  nextInLine: toNextInLine(record),
   firstAttempt: record.job === 1 ? { worker: claim.worker, startedAt: now } : null
 })
 
-/** Any other run as its owner gets it. */
+/** A due run as its owner gets it. */
 export const fromDueRun = (record: TakenDueRun, hasSlot: boolean): ClaimedRun => {
   const texts = (JSON.parse(record.history ?? "[]") as Array<[string | null]>).flat()
   const history = texts.length > 0 && texts.every(Predicate.isNotNull) ? texts : undefined

@@ -35,7 +35,7 @@ interface ValueColumn {
   readonly key: ReadonlyArray<"run" | "key" | "number" | "id" | "kind" | "name">
   /** The other columns that `place` reads. */
   readonly reads?: ReadonlyArray<keyof Found>
-  /** The condition for a row to hold a value, unless all do. */
+  /** The condition that a row holds a value. It is absent if all rows do. */
   readonly where?: string
   readonly place: (found: Found) => string
 }
@@ -94,7 +94,7 @@ const valueColumns: Readonly<Record<Site, ValueColumn>> = {
 /** The tables that hold values. */
 export const valueTables: ReadonlyArray<Table> = [...new Set(Object.values(valueColumns).map(({ table }) => table))]
 
-/** The next page. It first finds the page's last row from the sizes alone, and then reads up to that. */
+/** The next page. It first finds the page's last row from the sizes alone, and then reads up to that row. */
 const selectPage = (
   dialect: Dialect,
   valueColumn: ValueColumn,
@@ -102,7 +102,7 @@ const selectPage = (
   run?: string
 ): Statement<Found> => {
   const { sql, table } = dialect
-  // Within one run only the rest of the key is compared, or each page would be looked for from the run's first row.
+  // Within one run only the rest of the key is compared. Otherwise each page would scan from the run's first row.
   const fixed = run !== undefined && valueColumn.key.length > 1 ? 1 : 0
   const order = valueColumn.key.slice(fixed)
   const [column, key] = [sql`${sql.literal(valueColumn.column)}`, sql`${sql.literal(order.join(", "))}`]
@@ -120,8 +120,8 @@ const selectPage = (
 }
 
 /**
- * Replaces the values that are still as they were read. It waits for no lock, so it can neither deadlock with a worker's
- * commit nor keep one waiting for long. An encrypted store takes no plain text this way either.
+ * Replaces the values that have not changed since they were read. It waits for no lock, so it can neither deadlock with
+ * a worker's commit nor delay a commit for long. Like any write, it cannot put plain text into an encrypted store.
  */
 const replacing = ({ column, key, table: name }: ValueColumn): Bulk<Replacement> => {
   const keyColumns = key.map((part, index): [string, Columns<Replacement>[string]] => [

@@ -12,7 +12,7 @@ import type { StoreError } from "../../model/WorkflowError.ts"
 import type { StoredFeeds } from "./feeds.ts"
 import type { StoredHooks } from "./hooks.ts"
 import type { Catalogs } from "./catalogs.ts"
-import type { Succession, LinePlace, StoredLines } from "./lines.ts"
+import type { NextInLine, LinePlace, StoredLines } from "./lines.ts"
 import type { Listener, Topic } from "./notices.ts"
 import type { PauseRow } from "./pauses.ts"
 import type { Rank } from "./queues.ts"
@@ -27,26 +27,31 @@ import { shortHash } from "../../../internal/ids.ts"
 export interface Parent {
   readonly key: string
   readonly task: number
-  /** Whether the child is terminated when that run ends. */
+  /** Whether the child is terminated when its parent ends. */
   readonly attached: boolean
 }
 
-/** Takeovers are counted up to this. The run is then a suspect, and its owner counts on, once for each trial. */
+/**
+ * A claim counts a run's takeovers up to this number. The run is then suspected of killing its workers, and its owner
+ * adds one to the count for each trial.
+ */
 export const suspectAt = 2
 
 /** About how many bytes one read or one write may carry. One value may be larger, and then goes alone. */
 export const pageBytes = 4 * 2 ** 20
 
-/** A claim brings a run's messages only if there are so few, and each is so small. Its owner reads the rest. */
+/** A claim returns a run's messages only within this count and this size per message. The owner reads the rest. */
 export const claimedMessages = { count: 20, bytes: 8192 }
 
-/** A claim brings the history of a run that changes hands only if that has so few events, and each is so small. */
+/** When a run changes owner, the claim returns its history only within this count and this size per event. */
 export const claimedEvents = { count: 10, bytes: 4096 }
 
-/** It brings the start of a new run if that has at most so many bytes. A job with a larger one needs a body. */
+/**
+ * A claim returns the first event of a new run up to this size. A job with a larger event is loaded like a workflow.
+ */
 export const claimedStartBytes = 32_768
 
-/** The failure that a run is retrying or has failed by. `kind` is as `kindOf` gives it. */
+/** The failure that a run is retrying, or that ended it. `kind` is the result of `kindOf`. */
 export interface FailureRow {
   readonly kind: string
   readonly at: number
@@ -55,31 +60,33 @@ export interface FailureRow {
 
 /** A stored run. Times are milliseconds since the epoch. */
 export interface RunRow extends Rank {
-  /** Unique for ever and ordered by time, where an `id` may be used again. */
+  /** Identifies the run for ever, whereas an `id` may be used again. Keys sort by creation time. */
   readonly key: string
   readonly id: string
-  /** The name of its workflow, or for a job that of its activity. */
+  /** The name of the run's workflow, or of a job's activity. */
   readonly workflow: string
   readonly job: boolean
   readonly taskList: string
   readonly status: Status
   readonly startedAt: number
-  /** When its timeout passes. */
+  /** When the run times out. */
   readonly deadline: number | null
   readonly endedAt: number | null
-  /** Its outcome once it has ended, or the reason while it is parked. */
+  /** The run's outcome once it has ended, or the reason why it is parked. */
   readonly detail: string | null
-  /** Its definition's, when it was started. */
+  /** The retention that the run's definition had when the run was started. */
   readonly retention?: Retention | undefined
   readonly parent: Parent | null
-  /** Its parent has ended, which has set its deadline to that time. So a worker ends it too. */
+  /**
+   * Whether the run's parent has ended. That sets the run's deadline to the same time, so a rescuer ends the run too.
+   */
   readonly isOrphaned: boolean
-  /** How many owners it has lost since it last made progress. */
+  /** How many owners the run has lost since it last made progress. */
   readonly takeovers: number
   readonly failure: FailureRow | null
-  /** It has failed or timed out, and an operator has dismissed that or a new run has taken its id. */
+  /** Set if the run has failed or timed out, and either an operator has dismissed it or a new run has taken its id. */
   readonly isDismissed?: true | undefined
-  /** Set if it was started in a line. */
+  /** Set if the run was started in a line. */
   readonly inLine?: LinePlace | undefined
 }
 
@@ -89,7 +96,7 @@ export interface Claim {
   readonly token: string
 }
 
-/** An attempt that a worker may have started under the claim of a job. The job's next write takes its place. */
+/** Records that a worker may have started a job's attempt without a task. The job's next write clears this record. */
 export interface FirstAttempt {
   readonly worker: string
   readonly startedAt: number
@@ -101,7 +108,7 @@ export interface TaskLimit {
   readonly concurrency: number | null
   /** The milliseconds between two starts. */
   readonly spacing: number
-  /** Set for a suspect while it is on trial: how many of the limit's running tasks may be on trial at once. */
+  /** Set while the task is a suspect on trial: how many of the limit's running tasks may be on trial at once. */
   readonly suspects: number | null
 }
 
@@ -112,37 +119,42 @@ export interface TaskRow extends Rank {
   readonly taskList: string
   readonly activity: string
   readonly dueAt: number
-  /** When any worker may end it. */
+  /** The time from which any worker's rescuer may end the task. */
   readonly deadline: number | null
   /** Claiming the task sets its deadline to this many milliseconds later. */
   readonly deadlineAfterClaim: number | null
-  /** Its `scheduleToStart`. The end of a pause brings its deadline forward to this many milliseconds later. */
+  /** The call's `scheduleToStart`. When a pause ends, the task's deadline is at most this many milliseconds away. */
   readonly startWithin: number | null
   readonly claim: Claim | null
   readonly startedAt: number | null
   readonly cancelled: boolean
   readonly limit: TaskLimit | null
-  /** The only worker that may claim it, which does so even without its handler. */
+  /** The only worker that may claim the task. That worker claims it even if it lacks the handler. */
   readonly pin: string | null
   readonly spec: string
   readonly progress: string | null
 }
 
-/** Something that a run keeps beside its history. It outlasts `continueAsNew`, and goes with the run at the latest. */
+/**
+ * A label, state, answer or signal key that a run keeps beside its history. It is stored in the same write as the
+ * events or the message that led to it. It outlasts `continueAsNew`, and is removed with the run at the latest.
+ */
 export interface EntryRow {
-  /** A `key` is one that a caller has chosen. A `delivery` guards a signal against a repeat of its write. */
+  /**
+   * A `key` records a signal key that a caller chose. A `delivery` keeps a repeated write from sending a signal twice.
+   */
   readonly kind: "label" | "state" | "answer" | "key" | "delivery"
-  /** For a state or an answer, as `entryName` gives it. entries.ts names the others. */
+  /** For a state or an answer, the result of `entryName`. entries.ts builds the names of the other kinds. */
   readonly name: string
   readonly value: string
-  /** When its run stops needing it, which for a key is a day ahead. Retention counts from then. */
+  /** When the run stops needing the entry. A key is released a day in the future. Retention counts from this time. */
   readonly releasedAt?: number | null | undefined
 }
 
-/** What names one of a run's entries. */
+/** Identifies one of a run's entries. */
 export type EntryKey = Pick<EntryRow, "kind" | "name">
 
-/** A name as an entry has it: short enough for an index. */
+/** Shortens a long name so that it fits into an index. */
 export const entryName = (name: string): string =>
   name.length > 250 ? `${name.slice(0, 200)}\t${shortHash(name)}` : name
 
@@ -151,12 +163,12 @@ export interface WorkerRow {
   readonly id: string
   readonly taskList: string
   readonly lastSeenAt: number
-  /** Whether its lease still holds. */
+  /** Whether the worker's lease is still valid, by the store's clock. */
   readonly alive: boolean
   readonly info: string
 }
 
-/** What one worker has counted in one minute. */
+/** The statistics that one worker has counted in one minute. */
 export interface TallyRow {
   readonly worker: string
   /** When the minute began. */
@@ -171,35 +183,41 @@ export interface ClaimRequest {
   /** The worker claims again by this time, so `nextDueAt` may leave out what is due later. */
   readonly horizon?: number | undefined
   readonly taskList: string
-  /** The handlers of the runs and the tasks that the worker takes. */
+  /** The names of the workflows, jobs and activities that the worker can run. */
   readonly workflows: ReadonlyArray<string>
   readonly jobs: ReadonlyArray<string>
   readonly activities: ReadonlyArray<string>
-  /** The activities of which it takes no task and no new job, not even a task that is pinned to it. */
+  /** The paused activities. The worker takes none of their tasks or new jobs, not even a task that is pinned to it. */
   readonly paused: ReadonlyArray<string>
-  /** How many tasks and new runs it takes, together. */
+  /** The worker's free slots: how many tasks and new runs it takes in total. */
   readonly slots: number
-  /** How many runs it takes without a slot. With 0, runs that are due now do not count towards `nextDueAt`. */
+  /** How many runs the worker takes without a slot. With 0, runs that are due now do not count towards `nextDueAt`. */
   readonly maxRuns: number
-  /** The workflows whose new runs it takes without a slot, and those of which it takes one that way if none gets a slot. */
+  /**
+   * The worker takes all new runs of a `slotless` workflow without a slot. Of a `starved` workflow it takes one new run
+   * that way, if no run of that workflow gets a slot.
+   */
   readonly slotless: ReadonlyArray<string>
   readonly starved: ReadonlyArray<string>
   /** No more tasks are taken once their `spec` and `progress` add up to this many bytes. */
   readonly maxBytes: number
   /** A claimed run is due again at this time, unless a write says otherwise. */
   readonly runsDueAgainAt: number
-  /** An earlier try with this token failed, perhaps after committing. If it took tasks, only those are returned. */
+  /**
+   * Set if an earlier try with this token failed, perhaps after committing. If that try took tasks, only they are
+   * returned.
+   */
   readonly repeated: boolean
 }
 
-/** An unread message. Numbers count up from 1, and those of the messages that have been read are missing. */
+/** An unread message. Numbers count up from 1, with gaps where messages have been read and deleted. */
 export interface MessageRow {
   readonly number: number
   readonly message: string
   readonly signal?: SignalHead | null | undefined
 }
 
-/** What is stored beside a signal or a request, so that its run's owner knows what waits without reading any value. */
+/** The columns beside a signal or a request. They tell the run's owner what is waiting, without a read of any value. */
 export interface SignalHead extends Address {
   readonly key: string
   readonly at: number
@@ -213,42 +231,42 @@ export interface InboxRow {
   readonly message: string | null
 }
 
-/** How far a run that has not ended has come. */
+/** The progress of a run that has not ended. */
 export interface Progression {
-  /** The position of its next event. */
+  /** The position of the run's next event. */
   readonly events: number
   readonly isParked: boolean
-  /** How many batches its feeds have, if any. */
+  /** How many batches the run's feeds have, if any. */
   readonly feedBatches?: number | undefined
 }
 
-/** How a run that has an owner stands, with the first of its unread messages. */
+/** The state of an owned run, with its first unread messages. */
 export interface Unread {
   readonly token: string
-  /** The position of its next event. */
+  /** The position of the run's next event. */
   readonly events: number
-  /** How many of its messages have been read, and so deleted. */
+  /** How many of the run's messages have been read and deleted. */
   readonly read: number
-  /** The number of its last message. */
+  /** The number of the run's latest message. */
   readonly posted: number
   readonly messages: ReadonlyArray<InboxRow>
   readonly firstAttempt: FirstAttempt | null
 }
 
-/** A run that is due. One that the worker already holds keeps its token. */
+/** A run that a claim has taken. A run that the worker already owns keeps its token. */
 export interface ClaimedRun extends Unread {
   readonly run: RunRow
-  /** All its events, if they are within `claimedEvents`. */
+  /** The run's whole history, if it is within `claimedEvents`. */
   readonly history?: ReadonlyArray<string> | undefined
-  /** Whether it is a new run that has been chosen for one of the request's slots. */
+  /** Whether this is a new run that has been given one of the request's slots. */
   readonly hasSlot: boolean
-  readonly succession?: Succession | undefined
+  readonly nextInLine?: NextInLine | undefined
 }
 
-/** The most urgent of the work that waits for a slot. */
+/** Describes the most urgent work that waits for a slot. */
 export interface Backlog {
   readonly priority: number
-  /** Its fairness key, or `null` if it has several. */
+  /** The fairness key of that work, or `null` if it has several keys. */
   readonly fairness: number | null
   /** Whether new runs of a workflow wait, at any priority. */
   readonly hasWorkflows: boolean
@@ -258,39 +276,41 @@ export interface Backlog {
 export interface Claimed {
   readonly runs: ReadonlyArray<ClaimedRun>
   readonly tasks: ReadonlyArray<TaskRow>
-  /** When to claim again. Unless something is written, nothing more becomes due before then. */
+  /** When to claim again. Without a new write, nothing more becomes due before this time. */
   readonly nextDueAt: number | null
-  /** What it has left for lack of slots. That does not count towards `nextDueAt`. */
+  /** The work that the claim has left for lack of slots. It does not count towards `nextDueAt`. */
   readonly backlog: Backlog | null
 }
 
-/** What has passed a deadline or lost its worker, on any task list. */
+/** The tasks and runs, on any task list, that have passed a deadline or lost their worker. */
 export interface Overdue {
-  /** `holder` is the worker that holds the task or that it is pinned to, if that is still on record. */
+  /**
+   * `holder` is the worker that has claimed the task, or to which the task is pinned, if the store still has its row.
+   */
   readonly tasks: ReadonlyArray<{ readonly task: TaskRow; readonly holder: WorkerRow | null }>
   readonly runs: ReadonlyArray<RunRow>
   /** The cancelled tasks that the asking worker holds. */
   readonly cancelled: ReadonlyArray<{ readonly run: string; readonly id: number }>
-  /** The first deadline after `now` of a run, or of a task that has no worker. */
+  /** The first deadline after `now` among all runs and unclaimed tasks. */
   readonly nextDueAt: number | null
 }
 
-/** The work on a task list that is due and unclaimed, for one handler and one priority. A job waits for its activity. */
+/** Counts the due and unclaimed work of one task list, handler and priority. A job is counted under its activity. */
 export interface BacklogRow {
   readonly kind: "activity" | "workflow"
   readonly name: string
   readonly priority: number
   readonly size: number
   readonly oldestDueAt: number
-  /** How many of them became due at or after `since`. */
+  /** How many of these tasks and runs became due at or after `since`. */
   readonly recent: number
-  /** How many of them have a limit. */
+  /** How many of these tasks have a limit. */
   readonly limited: number
 }
 
 /**
- * Reads rows in order, from number `from` and before number `before`. With `bytes` it may stop early: at the latest
- * after the row that reaches so many.
+ * Reads a run's rows in order, from number `from` up to but not including `before`. With `bytes` the page may end
+ * early, at the latest after the row that brings its size to `bytes`.
  */
 export type ReadPage<Row = string> = (
   key: string,
@@ -301,13 +321,13 @@ export type ReadPage<Row = string> = (
 
 /** What an engine needs from storage. */
 export interface Store extends Catalogs, KeptRuns, Snapshots, StoredValues, StoredFeeds, StoredHooks, StoredLines {
-  /** Set if it has encryption keys. */
+  /** Set if the store has encryption keys. */
   readonly encryption?: KeyDuties | undefined
-  /** Whether other processes use it. If not, it ends together with its workers, so leases need no renewing. */
+  /** Whether other processes use the store. If not, the store ends with its workers, so leases need no renewal. */
   readonly shared: boolean
   /** How many commits may usefully be under way at once. */
   readonly commitsAtOnce: number
-  /** The time on its own clock, which all its users follow. Without this, the local clock counts. */
+  /** Reads the store's clock, which every process follows. If this is absent, the local clock is used. */
   readonly now?: (() => Effect.Effect<number, StoreError>) | undefined
   /** Applies writes, each run's in order, and says for each whether it was accepted. Repeating a batch is harmless. */
   readonly commit: (writes: ReadonlyArray<Write>) => Effect.Effect<ReadonlyArray<boolean>, StoreError>
@@ -317,31 +337,40 @@ export interface Store extends Catalogs, KeptRuns, Snapshots, StoredValues, Stor
   readonly overdue: (worker: string, now: number, limit: number) => Effect.Effect<Overdue, StoreError>
   readonly runById: (id: string) => Effect.Effect<RunRow | undefined, StoreError>
   readonly runsByKey: (keys: ReadonlyArray<string>) => Effect.Effect<ReadonlyArray<RunRow>, StoreError>
-  /** What a claim would bring of those runs that have an owner and have not ended, by their keys. It changes nothing. */
+  /**
+   * Reads, by run key, what a claim would return for the given runs that are owned and have not ended. It changes
+   * nothing.
+   */
   readonly unread: (keys: ReadonlyArray<string>) => Effect.Effect<ReadonlyMap<string, Unread>, StoreError>
-  /** Those of some runs that have not ended, by their keys. */
+  /** Reads, by run key, the progress of the given runs that have not ended. */
   readonly progressions: (keys: ReadonlyArray<string>) => Effect.Effect<ReadonlyMap<string, Progression>, StoreError>
-  /** So many of the attached children that an ended run has left behind. */
+  /** Lists up to `limit` attached children that are still running although their parent has ended. */
   readonly orphansOf: (key: string, limit: number) => Effect.Effect<ReadonlyArray<RunRow>, StoreError>
-  /** As of one moment: the keys of the runs that have an orphan which has not ended, or a cancelled attempt which a worker holds. */
+  /**
+   * Lists, in one consistent read, the keys of the runs that have a running orphan or a cancelled attempt that a worker
+   * still holds.
+   */
   readonly stoppingRuns: (orphanedBy: number) => Effect.Effect<ReadonlyArray<string>, StoreError>
-  /** May leave out `detail`. */
+  /** The rows may lack `detail`. */
   readonly listRuns: (filter: RunFilter) => Effect.Effect<ReadonlyArray<RunRow>, StoreError>
-  /** It ignores the filter's `limit`. */
+  /** Ignores the filter's `limit`. */
   readonly countRuns: (filter: RunFilter) => Effect.Effect<number, StoreError>
-  /** Counts the runs with one of `countedStatuses` that are not dismissed: those that fail by an activity, or the others. */
+  /**
+   * Counts the undismissed runs that have one of `countedStatuses`. With "activities" it counts the runs whose failure
+   * comes from an activity, and with "workflows" all others.
+   */
   readonly failures: (of: "activities" | "workflows") => Effect.Effect<ReadonlyArray<FailureCount>, StoreError>
-  /** The first so many of the names of the workflows and jobs that have runs. */
+  /** Lists up to `limit` names of workflows and jobs that have runs, in order. */
   readonly workflows: (limit: number) => Effect.Effect<ReadonlyArray<string>, StoreError>
-  /** A run's entries of some kinds, or those among them with a name. */
+  /** Reads a run's entries of the given kinds, or only the entries with the given name. */
   readonly entries: (
     key: string,
     kinds: ReadonlyArray<EntryRow["kind"]>,
     name?: string
   ) => Effect.Effect<ReadonlyArray<EntryRow>, StoreError>
-  /** The `key` entries that have a name, with the keys of their runs. */
+  /** Reads the `key` entries with this name across all runs, each with the key of its run. */
   readonly keyEntries: (name: string) => Effect.Effect<ReadonlyArray<EntryRow & { readonly run: string }>, StoreError>
-  /** Removes up to `limit` of the entries of one kind that were released by a time, and counts them. */
+  /** Removes up to `limit` entries of one kind that were released by the given time, and returns their number. */
   readonly removeEntries: (
     kind: EntryRow["kind"],
     releasedBy: number,
@@ -349,17 +378,17 @@ export interface Store extends Catalogs, KeptRuns, Snapshots, StoredValues, Stor
   ) => Effect.Effect<number, StoreError>
   readonly saveOutbox: OutboxReports["save"]
   readonly outboxes: OutboxReports["list"]
-  /** What it knows of a receipt. */
+  /** Says whether the write with this receipt was stored, refused or never seen. */
   readonly receiptStatus: (receipt: ReceiptKey) => Effect.Effect<ReceiptStatus, StoreError>
   /** A run's events by their positions. */
   readonly history: ReadPage
-  /** Those that `continueAsNew` has dropped from its history, and that are kept for a follower. */
+  /** The events that `continueAsNew` has dropped from a run's history, and that are kept for a follower. */
   readonly keptEvents: ReadPage
-  /** Its unread messages by their numbers. */
+  /** A run's unread messages by their numbers. */
   readonly messages: ReadPage<MessageRow>
-  /** A page of its unread messages from a number on, without the texts of signals. `bytes` is as for a `ReadPage`. */
+  /** A page of a run's unread messages, without the texts of signals. `bytes` is as for a `ReadPage`. */
   readonly inbox: (key: string, from: number, bytes: number) => Effect.Effect<ReadonlyArray<InboxRow>, StoreError>
-  /** May leave `spec` empty, because that can be large. */
+  /** A task's `spec` may be left empty, because it can be large. */
   readonly tasksOf: (key: string) => Effect.Effect<ReadonlyArray<TaskRow>, StoreError>
   readonly pauses: () => Effect.Effect<ReadonlyArray<PauseRow>, StoreError>
   readonly workers: () => Effect.Effect<ReadonlyArray<WorkerRow>, StoreError>
@@ -372,8 +401,8 @@ export interface Store extends Catalogs, KeptRuns, Snapshots, StoredValues, Stor
     since: number
   ) => Effect.Effect<ReadonlyArray<BacklogRow>, StoreError>
   /**
-   * Passes on the notices of every process's commits, this one's included. It may leave out those of a topic until
-   * `whenNeeded` has ended for that.
+   * Gives the listener the notices of every process's commits, including this process's. The store may leave out a
+   * topic's notices until `whenNeeded(topic)` has completed.
    */
   readonly watch: (
     listener: Listener,

@@ -9,23 +9,23 @@ import type { Debounced } from "./debounces.ts"
 import { keptUntil } from "./retention.ts"
 import type { RunRow, TaskRow } from "./Store.ts"
 
-/** A run's part in a line. */
+/** A run's place and state in its line. */
 export interface LinePlace {
   readonly line: string
-  /** Places rise along a line. A run has none before it is stored, and none once it has left. */
+  /** Places rise along a line. A run has no place before it is stored, or after it has left the line. */
   readonly place: number | null
   readonly isWaiting: boolean
   readonly holdsOnFailure: boolean
-  /** The run's timeout, which becomes its deadline when its turn comes. */
+  /** The run's timeout, from which its deadline is set when it becomes first in its line. */
   readonly timeout: number | null
   /** While the run waits, the earliest time at which it may begin. Afterwards, the time from which its timeouts count. */
   readonly dueAt: number
-  /** Set if it was started with `debounce`. */
+  /** Set if the run was started with `debounce`. */
   readonly debounced?: Debounced
 }
 
-/** A job's place and the run behind it, as a claim has found them. A store may bring this, to spare the job's ending a read. */
-export interface Succession {
+/** A job's place and the run behind it, as a claim found them. With this, the job's ending needs no further read. */
+export interface NextInLine {
   readonly from: LinePlace
   readonly to: Pick<RunRow, "key" | "taskList" | "inLine">
 }
@@ -34,9 +34,9 @@ export interface Succession {
 export interface Lines {
   first(line: string): RunState | undefined
   last(line: string): RunState | undefined
-  /** The run that comes after one which the batch names. */
+  /** The next run in the line, after a run that the batch names. */
   behind(run: RunState): RunState | undefined
-  /** Is told that a run's `inLine` has changed, and which place the run had before. `saveRun` follows. */
+  /** Records that a run's `inLine` has changed. `from` is its earlier place. The caller then calls `saveRun`. */
   moved(run: RunState, from: number | null): void
 }
 
@@ -48,13 +48,13 @@ export interface LineRow {
   readonly ahead: number
 }
 
-/** How a store shows its lines. */
+/** A store's queries about lines. */
 export interface StoredLines {
-  /** `undefined` if the line is empty. */
+  /** Reads a line, or returns `undefined` if the line is empty. */
   readonly line: (line: string, place?: number) => Effect.Effect<LineRow | undefined, StoreError>
-  /** The keys of the failed runs behind which others wait, those with the longest lines first. */
+  /** The keys of the failed runs that hold up a line, longest line first. */
   readonly heldLines: (limit: number) => Effect.Effect<ReadonlyArray<{ key: string; waiting: number }>, StoreError>
-  /** The ids of the live workflows that are first in a line in which an attached child waits, the oldest first. */
+  /** The ids of the running workflows that are first in a line where an attached child waits, oldest first. */
   readonly firstsAheadOfChildren: (limit: number) => Effect.Effect<ReadonlyArray<string>, StoreError>
 }
 
@@ -80,11 +80,11 @@ export const isInLine = ({ inLine }: RunRow): boolean => inLine !== undefined &&
 export const holdsLine = (row: RunRow): boolean =>
   isInLine(row) && row.inLine!.holdsOnFailure && failedStatuses.includes(row.status) && !row.isDismissed
 
-/** Whether a run is debounced and no worker has had it, so that a start may still change it. No message wakes such a run. */
+/** Whether a run is debounced and has never been claimed, so that a start may still change it. No message wakes it. */
 export const isPending = ({ claim, events, row: { endedAt, inLine } }: RunState): boolean =>
   inLine?.debounced !== undefined && !inLine.debounced.isClosed && claim === null && events === 1 && endedAt === null
 
-/** Changes the part that a run has in its line. */
+/** Changes a run's `inLine`, and saves the run. */
 export const move = (tables: Tables, run: RunState, changes: Partial<LinePlace>, deadline = run.row.deadline): void => {
   const inLine = run.row.inLine!
   run.row = { ...run.row, deadline, inLine: { ...inLine, ...changes } }
@@ -92,7 +92,9 @@ export const move = (tables: Tables, run: RunState, changes: Partial<LinePlace>,
   tables.saveRun(run)
 }
 
-/** Makes the first run of a line due, unless it has had its turn. An orphan is about to be terminated, so it never begins. */
+/**
+ * Makes the first run of a line due, unless it is released already. An orphan is skipped: it is about to be terminated.
+ */
 const releaseFirst = (tables: Tables, line: string, at: number): void => {
   const run = tables.lines.first(line)
   if (!run?.row.inLine!.isWaiting || run.row.isOrphaned || run.row.endedAt !== null) return
@@ -106,7 +108,10 @@ const releaseFirst = (tables: Tables, line: string, at: number): void => {
   if (deadline !== null) tables.notify({ _tag: "Overdue", at: deadline })
 }
 
-/** Lets a line go on after a run that has ended, unless the run holds the line or a worker still has one of its attempts. */
+/**
+ * Takes an ended run out of its line and releases the next run. It does nothing while the ended run holds the line, or
+ * while a worker still has one of its attempts.
+ */
 export const leaveIfDone = (tables: Tables, run: RunState, at: number): void => {
   const { row } = run
   if (!isInLine(row) || row.endedAt === null || holdsLine(row)) return
@@ -123,7 +128,7 @@ const wait = (tables: Tables, run: RunState, place: number, changes?: Partial<Li
   move(tables, run, { ...changes, place, isWaiting: true }, null)
 }
 
-/** Works out anew when a run is due whose `inLine` has been replaced. It keeps its place. */
+/** Recomputes the due time of a run whose `inLine` has been replaced. The run keeps its place. */
 export const waitAgain = (tables: Tables, run: RunState, at: number): void => {
   wait(tables, run, run.row.inLine!.place!)
   releaseFirst(tables, run.row.inLine!.line, at)
@@ -131,12 +136,15 @@ export const waitAgain = (tables: Tables, run: RunState, at: number): void => {
 
 const endOf = (tables: Tables, line: string): number => (tables.lines.last(line)?.row.inLine!.place ?? 0) + 1
 
-/** Puts a new run at the end of its line, or in the place of the run that has held that line and whose id it has taken. */
+/**
+ * Puts a new run at the end of its line. If the new run has taken the id of a failed `holder` of that line, it takes
+ * the holder's place instead.
+ */
 export const join = (tables: Tables, run: RunState, holder: RunState | undefined): void => {
   const { startedAt, inLine } = run.row
   if (inLine !== undefined) {
     const place = holder?.row.inLine!.line === inLine.line ? holder.row.inLine!.place : null
-    // The holder stays ahead for as long as an attempt of it may still run.
+    // The holder stays ahead of the new run while one of its attempts may still be running.
     if (place !== null) move(tables, holder!, { place: place - 1 })
     wait(tables, run, place ?? endOf(tables, inLine.line))
     releaseFirst(tables, inLine.line, startedAt)
@@ -152,7 +160,7 @@ export const rejoin = (tables: Tables, run: RunState, at: number): void => {
   releaseFirst(tables, inLine.line, at)
 }
 
-/** A worker that has begun a job's attempt learns within a second that the job has ended. Others wait so long for its report. */
+/** How long a line waits for the report of an ended job's attempt. The worker learns of the ending within a second. */
 const reportWithin = 60_000
 
 /** Adds a cancelled task that stands for work which has no task of its own. */
@@ -179,8 +187,8 @@ const addStandIn = (
   })
 
 /**
- * A job's brief first attempt has no task. If the job is ended from outside, a cancelled task stands for that attempt, so
- * that the line waits for its report. That may be the line of one of its ancestors.
+ * A job's brief first attempt has no task. If the job is ended from outside, this adds a cancelled task for that
+ * attempt, so that the job's line, or an ancestor's line, waits for the report.
  */
 export const keepFirstAttempt = (tables: Tables, { claim, firstAttempt, row }: RunState, at: number): void => {
   if (firstAttempt === null || !(isInLine(row) || row.parent?.attached)) return
@@ -194,14 +202,15 @@ export const keepFirstAttempt = (tables: Tables, { claim, firstAttempt, row }: R
 }
 
 /**
- * The task that stands for a workflow's descendants. No step has its id and no worker its claim, so each pass of a rescuer
- * finds it. The name sorts after the id of every worker, so the tasks that it may be waiting for are rescued first.
+ * The task that stands for a workflow's descendants. Its id belongs to no step and its claim to no worker, so every
+ * pass of a rescuer finds it. Its worker name sorts after every real worker's id, so the descendants' own tasks are
+ * rescued first.
  */
 export const descendantsTask = { id: 0, claim: { worker: "the run's descendants", token: "descendants" } } as const
 
 /**
- * An ending from outside waits for no child, and a body does not wait for the attempts of a descendant that is ended from
- * outside. A task keeps the line waiting until they have stopped.
+ * Adds a task that keeps the line waiting until the run's descendants have stopped. An ending from outside waits for no
+ * child, and a body does not wait for the attempts of a descendant that is ended from outside.
  */
 export const keepDescendants = (tables: Tables, { events, row }: RunState, at: number): void => {
   if (row.job || events === 1 || !isInLine(row) || tables.task(row.key, descendantsTask.id) !== undefined) return

@@ -28,7 +28,7 @@ import { StoredRun } from "./StoredRun.ts"
 import { toTask } from "./tasks.ts"
 import { Wakeups } from "./Wakeups.ts"
 
-/** An attempt that lasts for so many milliseconds gets a task, so that others can see it and stop it. */
+/** A job's attempt gets a task after this many milliseconds, so that other processes can see and stop it. */
 export const briefAttempt = 500
 
 /** A job's one call, as its body would have made it. */
@@ -42,7 +42,9 @@ interface RunningJob {
   readonly claimed: ClaimedRun
   readonly open: OpenActivity
   readonly task: TaskRow
-  /** Set once a write is under way for it: the callbacks that wait until the job has ended or become an ordinary run. */
+  /**
+   * Set once a write for the job is under way: the callbacks that wait until it has ended or become an ordinary run.
+   */
   waiting: Array<() => void> | undefined
 }
 
@@ -60,8 +62,10 @@ const needs = Effect.all({
 })
 
 /**
- * Starts a job's first attempt under the claim of its run, with no body and no task. If that soon succeeds, one write
- * ends the run. Anything else makes it an ordinary run: its call and its task are stored, and its attempt goes on.
+ * Starts a job's first attempt under the claim of its run, with no body and no task. If the attempt succeeds quickly,
+ * one write stores the call, its result and the end of the run. A failure, a heartbeat, a message or a slow attempt
+ * makes the job an ordinary run: its call and its task are stored, and its attempt goes on. The history is the same
+ * either way.
  */
 export class Jobs {
   static readonly Service = Context.Service<Jobs>("effect-pulse/worker/Jobs")
@@ -70,9 +74,11 @@ export class Jobs {
     Effect.map(needs, (parts) => new Jobs(parts))
   )
   readonly #parts: Effect.Success<typeof needs>
-  /** Oldest first. */
+  /** The jobs whose attempts are under way, oldest first. */
   readonly #byKey = new Map<string, RunningJob>()
-  /** The jobs that a second claim has brought within the last lease, before the first had its answer. Each has that time. */
+  /**
+   * The jobs that a second claim returned before the first claim did, each with that time. They are kept for one lease.
+   */
   readonly #reclaimed = new Map<string, number>()
 
   constructor(parts: Effect.Success<typeof needs>) {
@@ -80,7 +86,7 @@ export class Jobs {
     parts.attempts.runs = this
   }
 
-  /** Takes in any run that was claimed in this term of the lease. What is no new job goes to the cache. */
+  /** Receives every run that was claimed in the lease's `term`. A run that is not a new job goes to the cache. */
   deliver(claimed: ClaimedRun, term: number): void {
     const { firstAttempt, hasSlot, run } = claimed
     if (this.#byKey.has(run.key)) return this.whenOrdinary(run.key, () => this.deliver(claimed, term))
@@ -91,7 +97,7 @@ export class Jobs {
       this.#parts.runs.deliver(claimed)
   }
 
-  /** Calls `next` once the run is an ordinary one. A job whose attempt is under way is made one first. */
+  /** Calls `next` once the run is an ordinary run. A job whose attempt is under way is first made an ordinary run. */
   whenOrdinary(key: string, next: () => void): void {
     const job = this.#byKey.get(key)
     if (job === undefined) return next()
@@ -100,7 +106,7 @@ export class Jobs {
     this.#parts.fibers.fork(this.#makeOrdinary(job))
   }
 
-  /** Waits until a run's task is stored, so that a heartbeat can be. */
+  /** Waits until a run's task is stored, which a heartbeat needs. */
   awaitTask(key: string): Effect.Effect<void> {
     return Effect.suspend(() => {
       const isStored = Deferred.makeUnsafe<void>()
@@ -109,7 +115,7 @@ export class Jobs {
     })
   }
 
-  /** Takes in the report of any attempt that ran here. `onAnswer` is told whether it was stored. */
+  /** Receives the report of any attempt that ran on this worker. `onAnswer` is told whether the report was stored. */
   report(key: string, report: Report, onAnswer: (isStored: boolean) => void): void {
     const job = this.#byKey.get(key)
     const { end } = report
@@ -124,7 +130,7 @@ export class Jobs {
     this.#parts.fibers.fork(stored)
   }
 
-  /** Makes the jobs ordinary whose attempts are no longer brief. */
+  /** Makes an ordinary run of each job whose attempt has lasted longer than `briefAttempt`. */
   sweep(): void {
     const { time, wakeups } = this.#parts
     const now = time.now()
@@ -142,8 +148,8 @@ export class Jobs {
   }
 
   /**
-   * Whether a claim can be trusted without a write. Its answer may come late, when a message or the end of its time has made
-   * the job due again, and the job may then have run already.
+   * Whether a job may start under its claim without a further write. A claim's answer can arrive late. By then a
+   * message or the end of the claim's time may have made the job due again, and the job may have run already.
    */
   #isFresh(key: string, { startedAt }: FirstAttempt): boolean {
     const { time } = this.#parts
@@ -154,7 +160,8 @@ export class Jobs {
   /** A job's call, or `undefined` if it needs a body, as when its start cannot be read. */
   #callOf({ run }: ClaimedRun, first: string | undefined): Call | undefined {
     const call = Result.try((): Call | undefined => {
-      // Only this format's own code has written such a start, so it needs no Schema, which would cost a tenth of a job.
+      // Only the current format's code writes such a start, so it is parsed without a Schema. That saves a tenth of a
+      // job's time.
       const started: EventOf<"RunStarted"> = JSON.parse(first!)
       if (started.format !== currentFormat || holdsSecret(started.payload)) return undefined
       const { isEncrypted, newId, policyOf } = this.#parts.runs.defaults
@@ -172,7 +179,7 @@ export class Jobs {
     const call = this.#callOf(claimed, claimed.history?.[0])
     const claim = call && this.#parts.attempts.reserve(call.open, now, "chosen")
     if (!call || !claim) return false
-    // The store knows the attempt by the token of its run, in case it has to make the task itself.
+    // The task uses the run's token, because the store uses that token if it has to create the task itself.
     const task = toTask(claimed.run, call.open, call.spec, { worker: claim.worker, token: claimed.token }, now)
     this.#byKey.set(claimed.run.key, { claimed, open: call.open, task, waiting: undefined })
     wakeups.jobs.at(now + briefAttempt)
@@ -180,7 +187,9 @@ export class Jobs {
     return true
   }
 
-  /** Stores the call, its success and the end of the run in one write. That is refused if a message has come. */
+  /**
+   * Stores the call, its success and the end of the run in one write. The write is refused if a message has arrived.
+   */
   #end({ claimed, open }: RunningJob, report: Report): Effect.Effect<boolean> {
     const { time, statistics } = this.#parts
     const { context } = this.#parts.fibers
@@ -188,7 +197,7 @@ export class Jobs {
     const write = stored.draft(time.now())
     const succeeded = settle(open, report, write.at, constUndefined) as EventOf<"ActivitySucceeded">
     write.events = [JSON.stringify(open.scheduled), JSON.stringify(succeeded)]
-    if (claimed.succession) write.succession = claimed.succession
+    if (claimed.nextInLine) write.nextInLine = claimed.nextInLine
     recordEnding(time, write, claimed.run, { _tag: "Succeeded", value: succeeded.value }, [])
     return Effect.map(stored.commit(write), (isStored) => {
       const attempts = isStored ? [[open.scheduled, succeeded.attempt] as const] : []
@@ -213,14 +222,18 @@ export class Jobs {
     for (const next of waiting!) next()
   }
 
-  /** An earlier owner may have begun the attempt, so that is stored as lost with it. The run's policy then decides. */
+  /**
+   * Handles a job whose earlier owner may have begun the attempt. The attempt is stored as lost with that worker, and
+   * the run's retry policy then decides. It costs no retry if that worker's record names a likelier cause of its death.
+   */
   #reportLoss(claimed: ClaimedRun, { startedAt, worker: id }: FirstAttempt): Effect.Effect<void> {
     const { recovery, store, time } = this.#parts
     const { key } = claimed.run
     return Effect.gen({ self: this }, function* () {
       const [first] = claimed.history ?? (yield* recovery.retryForever(store.history(key, 0, 1)))
       const call = this.#callOf(claimed, first)
-      // Without the key only the report is stored. The body makes its call again at the same position, and finds that.
+      // Without the encryption key, only the report is stored. The body later makes its call at the same position, and
+      // finds it.
       if (call === undefined && !lacksKey(first ?? null)) return this.#parts.runs.deliver(claimed)
       const lost = (yield* recovery.retryForever(store.workers())).find((other) => other.id === id)
       const { identity: worker = id, onTrial, runsLostCall } = lost === undefined ? {} : readWorkerInfo(lost.info)
