@@ -28,6 +28,7 @@ import { RedactedValues } from "./credentials.ts"
 import { type Definitions, definitionsOf, type Request, type StoredReply, type Verb, verbs } from "./definitions.ts"
 import { implementWith } from "./handlers.ts"
 import { checking } from "./invalid.ts"
+import type { CheckedOptions, CheckedUrl } from "./mistakes.ts"
 import type {
   ClientOptions,
   DownloadOptions,
@@ -67,6 +68,7 @@ export type {
   Value,
   VerbOptions
 } from "./options.ts"
+export type { CheckedOptions, CheckedUrl } from "./mistakes.ts"
 export type { Reply } from "./reply.ts"
 export type { Options } from "./server.ts"
 
@@ -75,14 +77,30 @@ export type Call<A> = Effect.Effect<A, RestError | ActivityError, Executor>
 
 /** Sends one request. `url` is added to the handler's `baseUrl`, unless it is a whole URL. */
 export interface Method {
-  <A>(
-    url: string,
-    options: VerbOptions & { readonly schema: Schema.Codec<A, unknown>; readonly accept?: undefined }
+  <A, Url extends string = string, Given extends VerbOptions = {}>(
+    url: CheckedUrl<Url, Given>,
+    options: { readonly schema: Schema.Codec<A, unknown>; readonly accept?: undefined } & CheckedOptions<
+      VerbOptions,
+      Url,
+      Given
+    >
   ): Call<Reply<A>>
-  <A>(url: string, options: VerbOptions & { readonly schema: Schema.Codec<A, unknown> }): Call<Reply<A | undefined>>
-  (url: string, options: VerbOptions & { readonly as: "text" }): Call<Reply<string>>
-  (url: string, options: VerbOptions & { readonly as: "bytes" }): Call<Reply<Uint8Array>>
-  (url: string, options?: VerbOptions): Call<Reply<unknown>>
+  <A, Url extends string = string, Given extends VerbOptions = {}>(
+    url: CheckedUrl<Url, Given>,
+    options: { readonly schema: Schema.Codec<A, unknown> } & CheckedOptions<VerbOptions, Url, Given>
+  ): Call<Reply<A | undefined>>
+  <Url extends string = string, Given extends VerbOptions = {}>(
+    url: CheckedUrl<Url, Given>,
+    options: { readonly as: "text" } & CheckedOptions<VerbOptions, Url, Given>
+  ): Call<Reply<string>>
+  <Url extends string = string, Given extends VerbOptions = {}>(
+    url: CheckedUrl<Url, Given>,
+    options: { readonly as: "bytes" } & CheckedOptions<VerbOptions, Url, Given>
+  ): Call<Reply<Uint8Array>>
+  <Url extends string = string, Given extends VerbOptions = {}>(
+    url: CheckedUrl<Url, Given>,
+    options?: CheckedOptions<VerbOptions, Url, Given>
+  ): Call<Reply<unknown>>
 }
 
 /** The activities for one API. */
@@ -91,14 +109,21 @@ export interface RestClient extends Readonly<Record<Verb, Method>> {
   /** As it was given to `make`. */
   readonly honoursIdempotencyKeys: boolean
   /** Streams a reply of any size to a file. A retry resumes, if the server confirms that the resource is unchanged. */
-  readonly download: <Sum extends boolean = false>(
-    url: string,
-    options: DownloadOptions & ChecksumOption<Sum>
+  readonly download: <
+    Sum extends boolean = false,
+    Url extends string = string,
+    Given extends DownloadOptions = DownloadOptions
+  >(
+    url: CheckedUrl<Url, Given>,
+    options: ChecksumOption<Sum> & CheckedOptions<DownloadOptions, Url, Given>
   ) => Call<ResultOf<Transferred, Sum>>
   /** The same activities for one tenant, whose options the handler looks up. Only the key is stored. */
   readonly for: (tenant: string) => RestClient
   /** Names the reply to a GET, for another client's `upload` or `put`. */
-  readonly file: (url: string, options?: FileOptions) => RemoteFile<RestError>
+  readonly file: <Url extends string = string, Given extends FileOptions = {}>(
+    url: CheckedUrl<Url, Given>,
+    options?: CheckedOptions<FileOptions, Url, Given>
+  ) => RemoteFile<RestError>
   /**
    * Gets one page after another. Each is a call of `get`, or with `method: "POST"` of `post`.
    *
@@ -113,9 +138,9 @@ export interface RestClient extends Readonly<Record<Verb, Method>> {
    *   .pipe(Stream.flatMap(({ body }) => Stream.fromArray(body)))
    * ```
    */
-  readonly pages: <A = unknown>(
-    url: string,
-    options: PagesOptions<A>
+  readonly pages: <A = unknown, Url extends string = string, Given = RequestOptions>(
+    url: CheckedUrl<Url, Given>,
+    options: PagesOptions<A> & CheckedOptions<unknown, Url, Given>
   ) => Stream.Stream<Page<A>, RestError | ActivityError, Executor>
 }
 
@@ -185,7 +210,7 @@ const clientOf = (
         hidingRedacted(activities.download.execute({ request, destination }, callOptionsOf(options), cleanup), options)
       ) as Call<never>
     },
-    file: (url, options = {}) => ({
+    file: (url: string, options: FileOptions = {}) => ({
       address: Effect.map(prepare("file", "get", url, options), (request) => ({
         client: shared.name,
         location: request as Schema.Json,
