@@ -8,7 +8,9 @@ import { root } from "./support/processes.ts"
 it("exports every type that a signature names", () => {
   // Users pass these around and never look inside, so what is inside may change.
   const opaque = ["Engine", "Executor", "CurrentRun", "Code", "Encodes", "Outbox", "ExactlyOnce", "WatchedClient"]
-  expect(unexportedTypes(root, opaque)).toEqual([])
+  // Users never name the parts of these either, which only the compiler evaluates.
+  const checks = ["CheckedUrl", "CheckedOptions"]
+  expect(unexportedTypes(root, [...opaque, ...checks])).toEqual([])
 })
 
 it("loads the declarations of all public types from any entry point, so that tsc can name them", () => {
