@@ -80,7 +80,9 @@ it("settles a day against real servers", async () => {
   const result = Effect.runPromise(
     onJumpingClock(Effect.provide(Settle.execute({ day: "monday" }, { id: "settle:monday" }), app))
   )
-  expect([await result.finally(bank.stop), readFileSync(`${home}/in/monday.csv`, "utf8")]).toEqual([3, "cards,120"])
+  expect({ result: await result.finally(bank.stop), delivered: readFileSync(`${home}/in/monday.csv`, "utf8") }).toEqual(
+    { result: 3, delivered: "cards,120" }
+  )
 })
 
 it("serves Prometheus text and exports OTLP", async () => {

@@ -18,7 +18,10 @@ it("stores an order with its run, streams its stage, takes one decision and refu
     fetch(url + path, { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) })
 
   const overCredit = await post("/orders", { customer: "bob", cents: 200_000 })
-  expect([overCredit.status, await overCredit.json()]).toEqual([422, { _tag: "OverCredit", limit: 100_000 }])
+  expect({ status: overCredit.status, body: await overCredit.json() }).toEqual({
+    status: 422,
+    body: { _tag: "OverCredit", limit: 100_000 }
+  })
 
   for (const cents of [-5, 0]) expect((await post("/orders", { customer: "bob", cents })).status).toBe(400)
 
@@ -26,10 +29,10 @@ it("stores an order with its run, streams its stage, takes one decision and refu
   const decisions = ["one", "two"].map((by) => post(`/orders/${id}/decision`, { approved: true, by }))
   const replies = await Promise.all(decisions)
   const winner = replies.findIndex(({ ok }) => ok)
-  expect([replies[1 - winner].status, await replies[1 - winner].json()]).toEqual([
-    409,
-    { _tag: "AlreadyDecided", by: ["one", "two"][winner] }
-  ])
+  expect({ status: replies[1 - winner].status, body: await replies[1 - winner].json() }).toEqual({
+    status: 409,
+    body: { _tag: "AlreadyDecided", by: ["one", "two"][winner] }
+  })
 
   const browser = await chromium.launch({ executablePath: findChromium() })
   onTestFinished(() => browser.close())
@@ -59,6 +62,9 @@ it("stores an order with its run, streams its stage, takes one decision and refu
   using database = new DatabaseSync(`${cwd}/shop.db`, { readOnly: true })
   const orders = database.prepare("SELECT id FROM orders ORDER BY id DESC").all()
   expect(JSON.parse(list.output).map((each) => each.id)).toEqual(orders.map((order) => order.id))
-  expect([orders.length, (await fetch(`${url}/orders/none/stage`)).status]).toEqual([3, 404])
+  expect({ orders: orders.length, unknownOrderStatus: (await fetch(`${url}/orders/none/stage`)).status }).toEqual({
+    orders: 3,
+    unknownOrderStatus: 404
+  })
   expect(output).toMatch(/Charged 5 cents.*customer: 'eve'/s)
 })

@@ -130,9 +130,16 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
     const error = yield* Effect.flip(call(["503"], { retry: { maxAttempts: 2, delay: 300, maxJitter: 100 } }))
     const waits = error.attempts.slice(0, 2).map(({ verdict }) => verdict.wait)
     const [a, b, c] = attempts()
-    expect([attempts().length, new Set(attempts().map(({ key }) => key)).size, error.code]).toEqual([3, 1, "HTTP_503"])
+    expect({
+      attempts: attempts().length,
+      distinctKeys: new Set(attempts().map(({ key }) => key)).size,
+      code: error.code
+    }).toEqual({ attempts: 3, distinctKeys: 1, code: "HTTP_503" })
     expect([waits[0] - 300, waits[1] - 600].every((jitter) => jitter >= 0 && jitter <= 100)).toBe(true)
-    expect([b.at - a.at >= waits[0] - 1, c.at - b.at >= waits[1] - 1]).toEqual([true, true])
+    expect({ keptFirstWait: b.at - a.at >= waits[0] - 1, keptSecondWait: c.at - b.at >= waits[1] - 1 }).toEqual({
+      keptFirstWait: true,
+      keptSecondWait: true
+    })
     expect((yield* Runs.history(tag)).flatMap(({ attempt }) => attempt?.verdict ?? [])).toEqual(
       error.attempts.map(({ verdict }) => verdict)
     )
@@ -157,18 +164,21 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
         (found) => found.flat().length === 2
       )
     )
-    expect([
-      yield* ids({ activity: "Act", code, taskList }),
-      yield* ids({ activity: "Other" }),
-      yield* ids({ taskList: "other" })
-    ]).toEqual([["failed", "retrying"], [], []])
-    expect([(yield* Runs.describe(retrying.id)).lastFailure, yield* counts]).toMatchObject([
-      { activity: "Act", code, at: expect.closeTo(Date.now(), -5) },
-      { activity: "Act", retrying: 1 }
-    ])
+    expect({
+      matching: yield* ids({ activity: "Act", code, taskList }),
+      otherActivity: yield* ids({ activity: "Other" }),
+      otherTaskList: yield* ids({ taskList: "other" })
+    }).toEqual({ matching: ["failed", "retrying"], otherActivity: [], otherTaskList: [] })
+    expect({ lastFailure: (yield* Runs.describe(retrying.id)).lastFailure, counts: yield* counts }).toMatchObject({
+      lastFailure: { activity: "Act", code, at: expect.closeTo(Date.now(), -5) },
+      counts: { activity: "Act", retrying: 1 }
+    })
     yield* until(Effect.map(ids({ waitingOn: `${taskList} nobody` }), (found) => String(found) === "lost"))
     expect((yield* Runs.retryNowAll({ code, taskList })).ids).toEqual([retrying.id])
-    expect([yield* retrying.result, (yield* Runs.describe(retrying.id)).lastFailure]).toEqual(["done", undefined])
+    expect({ result: yield* retrying.result, lastFailure: (yield* Runs.describe(retrying.id)).lastFailure }).toEqual({
+      result: "done",
+      lastFailure: undefined
+    })
   })
 
   test("decides by the six rules", function* ({ call, expect, tag }) {
@@ -183,13 +193,13 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
     const fail = ([status, lists], index) =>
       Effect.flip(call([status], { retry: { maxAttempts: 1, delay: 0, maxJitter: 0, ...lists } }, `${tag} ${index}`))
     const errors = yield* Effect.forEach(cases, fail, { concurrency: 6 })
-    expect(errors.map(({ attempts }) => [attempts[0].verdict.rule, attempts.length])).toEqual([
-      [1, 1],
-      [2, 1],
-      [3, 2],
-      [4, 1],
-      [5, 2],
-      [6, 2]
+    expect(errors.map(({ attempts }) => ({ rule: attempts[0].verdict.rule, attempts: attempts.length }))).toEqual([
+      { rule: 1, attempts: 1 },
+      { rule: 2, attempts: 1 },
+      { rule: 3, attempts: 2 },
+      { rule: 4, attempts: 1 },
+      { rule: 5, attempts: 2 },
+      { rule: 6, attempts: 2 }
     ])
   })
 
@@ -218,10 +228,10 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
     tag
   }) {
     expect(yield* call(["beat", "hang", "done"], { timeouts: { heartbeat: 1500 } })).toBe("done")
-    expect([did(), attempts().map(({ from }) => from)]).toEqual([
-      ["beat", "interrupted", "hang", "interrupted", "done"],
-      [null, null, 7, 7, 7]
-    ])
+    expect({ did: did(), checkpoints: attempts().map(({ from }) => from) }).toEqual({
+      did: ["beat", "interrupted", "hang", "interrupted", "done"],
+      checkpoints: [null, null, 7, 7, 7]
+    })
     const error = yield* Effect.flip(call(["hang"], { timeouts: { startToClose: 200 } }, `${tag} 1`))
     expect(error.attempts.map(({ cause }) => cause._tag)).toEqual(Array(3).fill("StartToCloseTimeout"))
   })
@@ -238,19 +248,19 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
       Effect.flatMap(start("signals", { timeout: 2000 }), ({ result }) => result)
     ]
     const errors = yield* Effect.forEach(all, Effect.flip, { concurrency: 3 })
-    expect(errors.map(({ reason }) => [reason._tag, reason.timeout])).toEqual([
-      ["ScheduleToCloseTimeout", 3000],
-      ["ScheduleToStartTimeout", 500],
-      ["TimedOut", 2000]
+    expect(errors.map(({ reason }) => ({ reason: reason._tag, timeout: reason.timeout }))).toEqual([
+      { reason: "ScheduleToCloseTimeout", timeout: 3000 },
+      { reason: "ScheduleToStartTimeout", timeout: 500 },
+      { reason: "TimedOut", timeout: 2000 }
     ])
-    expect([(yield* Diagnosis.ofRun(`${tag} 2`))[0].cause, (yield* Diagnosis.ofRun(tag))[0].cause]).toEqual([
-      "MISSING_POLLERS",
-      "WORKFLOW_TIMED_OUT"
-    ])
+    expect({
+      secondRun: (yield* Diagnosis.ofRun(`${tag} 2`))[0].cause,
+      firstRun: (yield* Diagnosis.ofRun(tag))[0].cause
+    }).toEqual({ secondRun: "MISSING_POLLERS", firstRun: "WORKFLOW_TIMED_OUT" })
   })
 
   test("races, draws the same random numbers on replay, and exports", function* ({ expect, start, tag }) {
-    expect(yield* (yield* start("concurrency")).result).toEqual(["timer", true, true])
+    expect(yield* (yield* start("concurrency")).result).toEqual({ winner: "timer", isSameDraw: true, isPatched: true })
     yield* TestEngine.replay(handlers, yield* Runs.exportHistory(tag))
     expect(tags(yield* Runs.history(tag))).toEqual(
       expect.arrayContaining(["TimerFired", "ActivityCancelled", "RunEnded"])
@@ -261,15 +271,13 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
     const run = yield* start("cancellation")
     yield* until(() => did().length > 0)
     expect((yield* Runs.describe(tag)).activities).toMatchObject([{ activity: "Act", state: "running", worker: "one" }])
-    expect([yield* Runs.cancel(tag, { note: "no need" }), (yield* Effect.flip(run.result)).reason]).toEqual([
-      true,
-      { _tag: "Cancelled", note: "no need" }
-    ])
-    expect([did(), (yield* Runs.describe(tag)).status, yield* Runs.cancel(tag)]).toEqual([
-      ["hang", "interrupted", "tidy"],
-      "cancelled",
-      false
-    ])
+    expect({
+      cancelled: yield* Runs.cancel(tag, { note: "no need" }),
+      reason: (yield* Effect.flip(run.result)).reason
+    }).toEqual({ cancelled: true, reason: { _tag: "Cancelled", note: "no need" } })
+    expect({ did: did(), status: (yield* Runs.describe(tag)).status, cancelledAgain: yield* Runs.cancel(tag) }).toEqual(
+      { did: ["hang", "interrupted", "tidy"], status: "cancelled", cancelledAgain: false }
+    )
   })
 
   test("terminates with no finalizer", function* ({ did, expect, start, tag, until }) {
@@ -279,17 +287,17 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
       Runs.terminate(tag, { note: "now" })
     )
     yield* until(() => did().length > 1)
-    expect([(yield* Effect.flip(run.result)).reason, did()]).toEqual([
-      { _tag: "Terminated", note: "now" },
-      ["hang", "interrupted"]
-    ])
+    expect({ reason: (yield* Effect.flip(run.result)).reason, did: did() }).toEqual({
+      reason: { _tag: "Terminated", note: "now" },
+      did: ["hang", "interrupted"]
+    })
   })
 
   test("compensates last first", function* ({ did, expect, start }) {
-    expect([(yield* Effect.flip((yield* start("compensation")).result))._tag, did()]).toEqual([
-      "SoldOut",
-      ["a", "b", "sold out", "undo b", "undo a"]
-    ])
+    expect({ error: (yield* Effect.flip((yield* start("compensation")).result))._tag, did: did() }).toEqual({
+      error: "SoldOut",
+      did: ["a", "b", "sold out", "undo b", "undo a"]
+    })
   })
 
   test("takes signals in order and each key once", function* ({ expect, start, tag }) {
@@ -300,7 +308,7 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
       [2, "b"]
     ])
       yield* Note.send(tag, value, { key })
-    expect(yield* run.result).toEqual([1, 2, null, []])
+    expect(yield* run.result).toEqual({ first: 1, second: 2, third: null, rest: [] })
     yield* Note.send(tag, 2, { key: "b" })
     const errors = yield* Effect.forEach([Note.send(tag, 3), Note.send("nobody", 3)], Effect.flip)
     expect(errors.map(({ reason }) => reason._tag)).toEqual(["AlreadyEnded", "NotFound"])
@@ -312,40 +320,42 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
       Sum.startOrSignal(10, { id, taskList, signal: Note, value, key: `${value}` })
     )
     yield* Story.execute({ story: "sender", tag: id }, { taskList })
-    expect([yield* run.result, yield* Sum.execute(10, { id }), (yield* Runs.describe(id)).payload]).toEqual([
-      20, 20, 20
-    ])
+    expect({
+      result: yield* run.result,
+      again: yield* Sum.execute(10, { id }),
+      payload: (yield* Runs.describe(id)).payload
+    }).toEqual({ result: 20, again: 20, payload: 20 })
   })
 
   test("gives the results and typed errors of children", function* ({ expect, start, tag }) {
     const run = yield* start("children")
     const events = tags(yield* Stream.runCollect(Runs.follow(tag)))
-    expect([yield* run.result, events.filter((each) => each === "ChildEnded").length, events.at(-1)]).toEqual([
-      ["one", 5],
-      2,
-      "RunEnded"
-    ])
+    expect({
+      result: yield* run.result,
+      childrenEnded: events.filter((each) => each === "ChildEnded").length,
+      lastEvent: events.at(-1)
+    }).toEqual({ result: ["one", 5], childrenEnded: 2, lastEvent: "RunEnded" })
   })
 
   test("cancels a child with its parent, unless it is detached", function* ({ did, expect, start, tag, until }) {
     const run = yield* start("parent")
     yield* Effect.all([until(() => did().length > 0), Runs.cancel(tag), Effect.flip(run.result)])
     const [child, free] = yield* Effect.forEach([`${tag} child`, `${tag} free`], Runs.describe)
-    expect([did(), child.status, child.parent, free.status]).toEqual([
-      ["hang", "interrupted", "tidy"],
-      "cancelled",
-      tag,
-      "running"
-    ])
+    expect({ did: did(), childStatus: child.status, parent: child.parent, detachedStatus: free.status }).toEqual({
+      did: ["hang", "interrupted", "tidy"],
+      childStatus: "cancelled",
+      parent: tag,
+      detachedStatus: "running"
+    })
   })
 
   test("runs a block on one worker, and logs once", function* ({ expect, start, tag }) {
     const [block, logged] = [yield* start("block"), yield* start("logs", { id: `${tag} 1` })]
-    expect([
-      yield* block.result,
-      yield* logged.result,
-      logs.lines.filter((line) => line === `before ${tag}`).length
-    ]).toEqual([["a", "b"], "a", 1])
+    expect({
+      block: yield* block.result,
+      logged: yield* logged.result,
+      logLines: logs.lines.filter((line) => line === `before ${tag}`).length
+    }).toEqual({ block: ["a", "b"], logged: "a", logLines: 1 })
   })
 
   test("attaches to an id, refuses another payload, and restarts what has failed", function* ({
@@ -365,10 +375,10 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
       yield* start(["404"], "fail"),
       yield* start(["410"], "restartIfFailed")
     ]
-    expect([errors.map((error) => error.code ?? error.reason._tag), attempts(id).length]).toEqual([
-      ["HTTP_404", "HTTP_404", "AlreadyExists", "AlreadyExists", "HTTP_410"],
-      2
-    ])
+    expect({ errors: errors.map((error) => error.code ?? error.reason._tag), attempts: attempts(id).length }).toEqual({
+      errors: ["HTTP_404", "HTTP_404", "AlreadyExists", "AlreadyExists", "HTTP_410"],
+      attempts: 2
+    })
     const filter = { idPrefix: id, status: "failed", workflow: "Call", since: Date.now() - 600_000 }
     const [first, second] = yield* until(Effect.map(Runs.list(filter), (runs) => runs.length === 2 && runs))
     expect(yield* Runs.list({ ...filter, after: first.key })).toEqual([second])
@@ -380,11 +390,12 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
   })
 
   test("stores a value as it was given, or refuses it", function* ({ expect, start }) {
-    expect(yield* (yield* start("values")).result).toEqual([
-      'its payload does not fit its Schema: a value of type string at ["code"] would arrive as a value of type bigint',
-      ["code"],
-      "a"
-    ])
+    expect(yield* (yield* start("values")).result).toEqual({
+      refusal:
+        'its payload does not fit its Schema: a value of type string at ["code"] would arrive as a value of type bigint',
+      keys: ["code"],
+      next: "a"
+    })
   })
 
   test("records the step that a run fails by", function* ({ expect, start, tag }) {
@@ -395,7 +406,10 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
   test("runs an activity as a job, which is retried, listed and cancelled like any run", function* (tools) {
     const { did, expect, tag, until } = tools
     const job = (id, ...does) => Act.start({ tag: id, does }, { id, taskList, priority: 2, fairness: "é".repeat(99) })
-    expect([yield* (yield* job(tag, "503", "done")).result, did()]).toEqual(["done", ["503", "done"]])
+    expect({ result: yield* (yield* job(tag, "503", "done")).result, did: did() }).toEqual({
+      result: "done",
+      did: ["503", "done"]
+    })
     expect(yield* Runs.describe(tag)).toMatchObject({ workflow: "Act", job: true, taskList, priority: 2 })
     yield* until(Effect.map(Runs.list({ workflow: "Act" }), (runs) => runs.some(({ id, job }) => id === tag && job)))
     yield* job(`${tag} 1`, "sold out")
@@ -430,24 +444,37 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
     const add = (n, key) => Add.execute(tag, n, { key })
     yield* until(Effect.map(Stage.get(tag), Option.isSome))
     const stages = yield* Effect.forkChild(Stream.runCollect(Stage.changes(tag)))
-    expect([yield* Effect.flip(add(-1, "no")), yield* add(1, "first")]).toEqual([new SoldOut({ at: new Date(5) }), 1])
+    expect({ refused: yield* Effect.flip(add(-1, "no")), repeated: yield* add(1, "first") }).toEqual({
+      refused: new SoldOut({ at: new Date(5) }),
+      repeated: 1
+    })
     expect((yield* Effect.all([add(2), add(2), add(2)], { concurrency: 3 })).sort()).toEqual([3, 5, 7])
-    expect([yield* add(1, "first"), yield* Stage.get(tag)]).toEqual([1, Option.some(7)])
-    expect([yield* add(3, "last"), yield* result, did().length]).toEqual([10, 10, 5])
-    expect([yield* add(1, "first"), yield* add(3, "last"), (yield* Effect.flip(add(-1, "no")))._tag]).toEqual([
-      1,
-      10,
-      "SoldOut"
-    ])
+    expect({ repeated: yield* add(1, "first"), stage: yield* Stage.get(tag) }).toEqual({
+      repeated: 1,
+      stage: Option.some(7)
+    })
+    expect({ answer: yield* add(3, "last"), result: yield* result, steps: did().length }).toEqual({
+      answer: 10,
+      result: 10,
+      steps: 5
+    })
+    expect({
+      first: yield* add(1, "first"),
+      last: yield* add(3, "last"),
+      refused: (yield* Effect.flip(add(-1, "no")))._tag
+    }).toEqual({ first: 1, last: 10, refused: "SoldOut" })
     expect((yield* Effect.flip(add(1))).reason._tag).toBe("AlreadyEnded")
     const seen = yield* Fiber.join(stages)
-    expect([seen.at(-1), seen]).toEqual([10, [...new Set(seen)].sort((a, b) => a - b)])
+    expect({ last: seen.at(-1), seen }).toEqual({ last: 10, seen: [...new Set(seen)].sort((a, b) => a - b) })
     expect(yield* Runs.describe(tag)).toMatchObject({ labels: { tab: tag }, states: { Stage: 10 } })
   })
 
   test("hands labels to children and attempts, and lists by them", function* ({ did, expect, start, tag, until }) {
     const labels = { tenant: tag, stage: "it's 50% 語" }
-    expect(yield* (yield* start("labels", { labels: { tenant: tag } })).result).toEqual([labels, false])
+    expect(yield* (yield* start("labels", { labels: { tenant: tag } })).result).toEqual({
+      labels,
+      shouldContinueAsNew: false
+    })
     expect(did()).toEqual([{ id: `${tag} child`, workflow: "Call", labels }])
     yield* until(Effect.map(Runs.list({ labels }), (runs) => runs.length === 2))
     expect(yield* Runs.list({ labels: { ...labels, stage: "it's" } })).toEqual([])
@@ -523,8 +550,11 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
   test("skips a backoff", function* ({ call, expect, tag, until }) {
     const skip = until(Effect.orElseSucceed(Runs.retryNow(tag), () => false))
     expect(
-      yield* Effect.all([call(["503", "done"], { retry: { delay: 3_600_000 } }), skip], { concurrency: 2 })
-    ).toEqual(["done", true])
+      yield* Effect.all(
+        { result: call(["503", "done"], { retry: { delay: 3_600_000 } }), skipped: skip },
+        { concurrency: 2 }
+      )
+    ).toEqual({ result: "done", skipped: true })
   })
 
   test("parks a body that waits for a promise, and describes its list", function* ({ expect, start, tag, until }) {
@@ -534,10 +564,10 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
     ])
     yield* until(Effect.map(Runs.count({ status: "parked", idPrefix: tag }), (count) => count === 1))
     expect((yield* Diagnosis.ofTaskList(taskList)).map(({ cause }) => cause)).toContain("RUN_PARKED")
-    expect([
-      yield* Runs.terminate(tag),
-      (yield* TaskList.describe(taskList)).workers.map(({ identity }) => identity),
-      (yield* Engine.health).problems
-    ]).toEqual([true, ["one"], []])
+    expect({
+      terminated: yield* Runs.terminate(tag),
+      workers: (yield* TaskList.describe(taskList)).workers.map(({ identity }) => identity),
+      problems: (yield* Engine.health).problems
+    }).toEqual({ terminated: true, workers: ["one"], problems: [] })
   })
 })

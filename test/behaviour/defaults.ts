@@ -72,7 +72,11 @@ export const safeDefaults = (test, taskList) => {
   })
 
   test("refuses another value under a key with which a body has signalled itself", function* ({ expect, start, tag }) {
-    expect(yield* (yield* start("own keys")).result).toEqual(["KeyReused", ["sent", "sent", "KeyReused"], [3]])
+    expect(yield* (yield* start("own keys")).result).toEqual({
+      earlierKey: "KeyReused",
+      newKey: ["sent", "sent", "KeyReused"],
+      received: [3]
+    })
     expect((yield* Effect.flip(Note.send(tag, 5, { key: "key" }))).reason._tag).toBe("KeyReused")
   })
 

@@ -105,20 +105,23 @@ describe.each(Object.keys(places))("on %s", (name) => {
     const open = opener(place)
     const { parked, problem, run } = await open([newer], place.worker({ taskList, shutdownGrace: 0, handlers: [use] }))
     const { result } = await run(Keep.start(secret, { id, taskList, labels: { tenant: "visible" } }))
-    expect([await problem(Ask.execute(id, `${secret}?`)), await run(Ask.execute(id, secret, { key: "k" }))]).toEqual([
-      `${secret}?`,
-      secret
-    ])
+    expect({
+      refusal: await problem(Ask.execute(id, `${secret}?`)),
+      answer: await run(Ask.execute(id, secret, { key: "k" }))
+    }).toEqual({ refusal: `${secret}?`, answer: secret })
     await run(Told.send(id, secret))
-    expect([await run(result), await run(Shown.get(id))]).toEqual([`${secret}!`, Option.some(secret)])
+    expect({ result: await run(result), state: await run(Shown.get(id)) }).toEqual({
+      result: `${secret}!`,
+      state: Option.some(secret)
+    })
     await run(Parks.start(secret, { id: `parks ${name}`, taskList }))
     expect(await parked(`parks ${name}`)).toContain(secret)
     const stored = await place.stored(taskList, 4)
-    expect([stored.includes(secret), stored.includes("visible"), stored.includes("HTTP_503")]).toEqual([
-      false,
-      true,
-      true
-    ])
+    expect({
+      hasSecret: stored.includes(secret),
+      hasVisibleText: stored.includes("visible"),
+      hasCode: stored.includes("HTTP_503")
+    }).toEqual({ hasSecret: false, hasVisibleText: true, hasCode: true })
 
     const keyless = await open([])
     expect(await keyless.run(Runs.list({ idPrefix: id, labels: { tenant: "visible" } }))).toMatchObject([
@@ -131,11 +134,11 @@ describe.each(Object.keys(places))("on %s", (name) => {
       await pulse({}),
       await pulse({ PULSE_KEYS: ` 2027 : ${Redacted.value(newer.key)},\r\n` })
     ]
-    expect([
-      without.output.includes("PULSE_KEYS"),
-      without.output.includes(secret),
-      withKey.output.includes(secret)
-    ]).toEqual([true, false, true])
+    expect({
+      asksForKeys: without.output.includes("PULSE_KEYS"),
+      showsWithoutKey: without.output.includes(secret),
+      showsWithKey: withKey.output.includes(secret)
+    }).toEqual({ asksForKeys: true, showsWithoutKey: false, showsWithKey: true })
   })
 
   it("parks a run whose key is missing, carries it on with the key, and moves one that continues as new", async () => {
@@ -159,7 +162,10 @@ describe.each(Object.keys(places))("on %s", (name) => {
     await run(Told.send(id, ""))
     await until(async () => (await only.run(Effect.option(Runs.describe(id)))).value?.payload === "")
     await only.run(Told.send(id, "done"))
-    expect(await only.run(Effect.all([Loops.result(id), Shown.get(id)]))).toEqual(["done", Option.some("shown")])
+    expect(await only.run(Effect.all({ result: Loops.result(id), state: Shown.get(id) }))).toEqual({
+      result: "done",
+      state: Option.some("shown")
+    })
     await until(async () => (await only.run(Keys.usage)).some(({ key, values }) => key === older.id && values > 0))
     if (name === "Temporal") expect(await problem(Keys.reencrypt())).toContain("Temporal never changes a history")
   })
@@ -244,10 +250,10 @@ it("encrypts the rows of an outbox", async () => {
   const { run } = await opener(place)([newer], outbox)
   await run(Effect.all([Outbox.start(Keep, secret, { id: "started" }), Outbox.signal(Told, "refused", secret)]))
   await until(async () => (await run(Outbox.refused)).length > 0)
-  expect([(await run(Runs.describe("started"))).payload, (await place.stored()).includes(secret)]).toEqual([
-    secret,
-    false
-  ])
+  expect({
+    payload: (await run(Runs.describe("started"))).payload,
+    storesSecret: (await place.stored()).includes(secret)
+  }).toEqual({ payload: secret, storesSecret: false })
 })
 
 it("refuses keys that cannot work, and prints none", async () => {
@@ -262,6 +268,9 @@ it("refuses keys that cannot work, and prints none", async () => {
     const error = await Effect.runPromise(
       Effect.flip(Effect.provide(Effect.void, places.SQLite().engine({ encryption: { keys } })))
     )
-    expect([error.message, inspect(error).includes(text.slice(8))]).toEqual([expect.stringContaining(words), false])
+    expect({ message: error.message, leaksKey: inspect(error).includes(text.slice(8)) }).toEqual({
+      message: expect.stringContaining(words),
+      leaksKey: false
+    })
   }
 })

@@ -62,7 +62,11 @@ const plotsOf = (tag) => {
     timed: Effect.timeout(ship, "8 seconds"),
     chance: Effect.gen(function* () {
       const drawn = `${Date.now()} ${Math.random()} ${crypto.randomUUID()} ${yield* Random.next}`
-      return [(yield* chore(drawn)) === drawn, yield* Workflow.patched("marker"), yield* ship]
+      return {
+        isSameDraw: (yield* chore(drawn)) === drawn,
+        isPatched: yield* Workflow.patched("marker"),
+        shipped: yield* ship
+      }
     }),
     continued: Effect.suspend(() => Errand.continueAsNew({ plot: "plain", tag })),
     detached: Effect.flatMap(Errand.start({ plot: "listener", tag }, { id: `${tag} free`, detached: true }), (run) =>

@@ -123,7 +123,10 @@ export const resumes = (test, taskList) => {
     yield* Effect.all([Go.send(tag, 1, { key: "first" }), Effect.flip(run.result), Fiber.join(asking)])
     mended.add(tag)
     yield* Effect.all([Runs.resume(tag), Go.send(tag, 1, { key: "first" }), Go.send(tag, 2)])
-    expect([yield* Ask.execute(tag, "late"), yield* early]).toEqual(["late", "AlreadyEnded"])
+    expect({ late: yield* Ask.execute(tag, "late"), early: yield* early }).toEqual({
+      late: "late",
+      early: "AlreadyEnded"
+    })
     expect(yield* run.result).toEqual(["ship!", 1, 2, "late"])
   })
 
@@ -135,7 +138,10 @@ export const resumes = (test, taskList) => {
     expect(yield* refusal(tag)).toMatchObject({ needs: "fromStep" })
     const resume = yield* Effect.forkChild(resumed(tag, { fromStep: 1 }))
     yield* until(Effect.map(Phase.get(tag), Option.contains("shipped")))
-    expect([yield* Ask.execute(tag, "two"), yield* first]).toEqual(["two", "one after the failure"])
+    expect({ second: yield* Ask.execute(tag, "two"), first: yield* first }).toEqual({
+      second: "two",
+      first: "one after the failure"
+    })
     expect((yield* Fiber.join(resume)).result).toEqual(["one", "two"])
     const { labels, lastFailure } = yield* Runs.describe(tag)
     expect({ labels, lastFailure }).toEqual({ labels: { errand: tag }, lastFailure: undefined })
@@ -150,7 +156,10 @@ export const resumes = (test, taskList) => {
 
   test("gives a resumed body the time, chance and markers that it had", function* ({ expect, tag }) {
     yield* failed("chance", tag)
-    expect(yield* resumed(tag)).toEqual({ result: [true, true, "ship!"], steps: ["ship!"] })
+    expect(yield* resumed(tag)).toEqual({
+      result: { isSameDraw: true, isPatched: true, shipped: "ship!" },
+      steps: ["ship!"]
+    })
   })
 
   test("resumes a run that has continued as new", function* ({ expect, tag }) {

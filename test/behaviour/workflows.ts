@@ -68,27 +68,27 @@ const stories = {
       Effect.race(act(tag, "hang"), Effect.as(Effect.sleep(1500), "timer"))
     ])
     const drawn = String(yield* Random.next)
-    return [winner, (yield* act(tag, drawn)) === drawn, yield* Workflow.patched("marker")]
+    return { winner, isSameDraw: (yield* act(tag, drawn)) === drawn, isPatched: yield* Workflow.patched("marker") }
   }),
   cancellation: (tag) => Effect.ensuring(act(tag, "hang"), Effect.orDie(act(tag, "tidy"))),
   compensation: (tag) => Effect.all([undoable(tag, "a"), undoable(tag, "b"), act(tag, "sold out")]),
   signals: () =>
-    Effect.all([
-      Note.receive,
-      Note.receive,
-      Effect.map(Effect.timeoutOption(Note.receive, 300), Option.getOrNull),
-      Note.receiveAll
-    ]),
+    Effect.all({
+      first: Note.receive,
+      second: Note.receive,
+      third: Effect.map(Effect.timeoutOption(Note.receive, 300), Option.getOrNull),
+      rest: Note.receiveAll
+    }),
   "own keys": (tag) =>
     Effect.andThen(Effect.andThen(noteToSelf(tag, 1, "earlier"), Note.receive), () =>
       Story.continueAsNew({ story: "own keys again", tag })
     ),
   "own keys again": (tag) =>
-    Effect.all([
-      noteToSelf(tag, 2, "earlier"),
-      Effect.forEach([3, 3, 4], (value) => noteToSelf(tag, value, "key")),
-      Note.receiveAll
-    ]),
+    Effect.all({
+      earlierKey: noteToSelf(tag, 2, "earlier"),
+      newKey: Effect.forEach([3, 3, 4], (value) => noteToSelf(tag, value, "key")),
+      received: Note.receiveAll
+    }),
   sender: (tag) => Effect.as(Effect.all([Note.send(tag, 4), Note.send(tag, 0)]), null),
   children: (tag) =>
     Effect.all(
@@ -138,13 +138,13 @@ const stories = {
   values: Effect.fnUntraced(function* (tag) {
     const refused = yield* Effect.flip(Echo.execute({ code: "007" }))
     const keys = yield* Echo.execute({ phone: undefined, code: 7n })
-    return [refused.reason.message.split(".")[0], keys, yield* act(tag, "a")]
+    return { refusal: refused.reason.message.split(".")[0], keys, next: yield* act(tag, "a") }
   }),
   any: () => Effect.forEach(Array(3), () => Effect.map(Signal.receiveAny([Note, Close]), ({ signal }) => signal)),
   labels: Effect.fnUntraced(function* (tag) {
     yield* Workflow.label({ stage: "it's 50% 語" })
     yield* Call.execute({ tag, does: ["run"] }, { id: `${tag} child` })
-    return [yield* Workflow.labels, yield* Workflow.shouldContinueAsNew]
+    return { labels: yield* Workflow.labels, shouldContinueAsNew: yield* Workflow.shouldContinueAsNew }
   }),
   timeout: (tag) => Effect.andThen(undoable(tag, "a"), Note.receive),
   "timeout, continued": (tag) => Effect.andThen(Close.receive, Story.continueAsNew({ story: "timeout", tag })),

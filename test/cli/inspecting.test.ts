@@ -41,11 +41,20 @@ const withStoppedWorker = async () => {
 it("shows what no worker has read, dismissals, own errors and an onEnd that no worker has", async () => {
   const { pulse, run } = await withStoppedWorker()
   await run(Effect.all([Go.send("ask", 7), Runs.cancel("ask"), Runs.dismiss("seen")]))
-  expect(await Promise.all([pulse("show", "ask"), pulse("list", "--workflow", "Refuse"), pulse("diagnose")])).toEqual([
-    expect.stringMatching(/\nNot read yet: signal Go with 7\nIt is being cancelled.\n$/),
-    expect.stringMatching(/\nunseen +Refuse +failed +\d.* SoldOut\nseen +Refuse +failed \(dismissed\) .* SoldOut\n$/),
-    expect.stringMatching(/No worker has onEnd "alerts".*\n1 run has failed or timed out: see pulse failures.\n$/s)
+  const [show, list, diagnose] = await Promise.all([
+    pulse("show", "ask"),
+    pulse("list", "--workflow", "Refuse"),
+    pulse("diagnose")
   ])
+  expect({ show, list, diagnose }).toEqual({
+    show: expect.stringMatching(/\nNot read yet: signal Go with 7\nIt is being cancelled.\n$/),
+    list: expect.stringMatching(
+      /\nunseen +Refuse +failed +\d.* SoldOut\nseen +Refuse +failed \(dismissed\) .* SoldOut\n$/
+    ),
+    diagnose: expect.stringMatching(
+      /No worker has onEnd "alerts".*\n1 run has failed or timed out: see pulse failures.\n$/s
+    )
+  })
 })
 
 it("says when a signal or a start has no effect, and replaces a failed run", async () => {

@@ -30,7 +30,10 @@ const withWorker = async (place, shop) => {
 it("lists, shows, diagnoses, exports and purges", async () => {
   const { json, pulse } = commandOn({ PULSE_DB: await busyShop() })
   const [first, second] = await json("list", "--limit", "2")
-  expect([first.id, (await json("list", "--after", first.key))[0]]).toEqual(["pay:lost", second])
+  expect({ firstId: first.id, next: (await json("list", "--after", first.key))[0] }).toEqual({
+    firstId: "pay:lost",
+    next: second
+  })
   expect(await pulse("list", "--status", "failed", "--id-prefix", "order", "--since", "2h")).toEqual(
     printing(/^ID .*\norder:A-17 +Order +failed .*\n$/)
   )
@@ -46,10 +49,10 @@ it("lists, shows, diagnoses, exports and purges", async () => {
     printing(/invoices +Invoice +0 2 1 1 \* +Europe\/Berlin +\d+-01-01T02:00:00\+01:00/)
   )
   await Effect.runPromise(TestEngine.replay(handlers(), (await pulse("export", "order:A-17")).output))
-  expect([await json("purge", "--older-than", "1d"), (await json("purge", "--older-than", "0s")).purged > 70]).toEqual([
-    { purged: 0, kept: 0 },
-    true
-  ])
+  expect({
+    olderThanADay: await json("purge", "--older-than", "1d"),
+    purgedMost: (await json("purge", "--older-than", "0s")).purged > 70
+  }).toEqual({ olderThanADay: { purged: 0, kept: 0 }, purgedMost: true })
 })
 
 it("signals, resumes and ends runs beside a worker", async () => {
@@ -65,7 +68,7 @@ it("signals, resumes and ends runs beside a worker", async () => {
   expect(await following).toEqual(printing(/succeeded with "ops"\n$/))
   expect(await pulse("resume", "order:A-17")).toEqual(printing(/compensation has undone/, 1))
   const { ids, refused } = await json("resume", "--workflow", "Pay", "--since", "10m")
-  expect([ids.length, refused]).toEqual([15, []])
+  expect({ ids: ids.length, refused }).toEqual({ ids: 15, refused: [] })
   expect(await pulse("show", ids[0], "--follow")).toEqual(printing(/resumed.*attempt 5 succeeded/s))
   expect(await pulse("terminate", "pay:lost", "--note", "typo")).toEqual(printing(/Terminated/))
   expect(await spawned("cancel", "pay:lost")).toEqual(printing(/had ended/, 1))
@@ -117,17 +120,20 @@ it("sends requests, reads states, selects by label and steers schedules", async 
   expect(await pulse("update", "tab", "Add", "--", "-1")).toEqual(printing(/SoldOut/, 1))
   const following = spawned("state", "tab", "Stage", "--follow")
   expect(await spawned("update", "tab", "Add", "10", "--key", "k")).toEqual({ code: 0, output: "10\n" })
-  expect([await following, await json("state", "tab")]).toEqual([printing(/10\n$/), { Stage: 10 }])
+  expect({ followed: await following, state: await json("state", "tab") }).toEqual({
+    followed: printing(/10\n$/),
+    state: { Stage: 10 }
+  })
   expect(await pulse("state", "tab", "Typo")).toEqual(printing(/has not set/, 1))
   expect(await pulse("list", "--label", "tenant=a=b", "--label", "region=eu")).toEqual(printing(/\ntab +Tab/))
   expect(await pulse("list", "--label", "tenant")).toEqual(printing(/NAME=VALUE/, 2))
 
   const create = (...flags) =>
     pulse("schedules", "create", "s", "Call", '{"tag":"","does":[]}', "--cron", "@yearly", ...flags)
-  expect([await create("--time-zone", "BST"), await create()]).toEqual([
-    printing(/abbreviation.*Europe.London/, 2),
-    printing(/Stored/)
-  ])
+  expect({ abbreviatedZone: await create("--time-zone", "BST"), valid: await create() }).toEqual({
+    abbreviatedZone: printing(/abbreviation.*Europe.London/, 2),
+    valid: printing(/Stored/)
+  })
   await pulse("schedules", "pause", "s")
   expect(await pulse("schedules")).toEqual(printing(/\ns +Call +@yearly +UTC +paused/))
   expect(await pulse("schedules", "trigger", "s")).toEqual(printing(/^s@.*Z\n$/))
@@ -152,10 +158,10 @@ it("sends requests, reads states, selects by label and steers schedules", async 
   await runtime.dispose()
   await pulse("schedules", "create", "j", "Act", '{"tag":"","does":[]}', "--job", "--cron", "@yearly")
   await pulse("schedules", "trigger", "j")
-  expect([await pulse("schedules", "pause", "j"), await pulse("schedules", "skip", "j")]).toEqual([
-    printing(/^Paused. 1 run will still start/),
-    printing(/^Skipped 1 run/)
-  ])
+  expect({ paused: await pulse("schedules", "pause", "j"), skipped: await pulse("schedules", "skip", "j") }).toEqual({
+    paused: printing(/^Paused. 1 run will still start/),
+    skipped: printing(/^Skipped 1 run/)
+  })
   expect(await json("show", "schedule:j")).toMatchObject({ payload: { start: { workflow: "Act", job: {} } } })
   expect(await pulse("schedules", "unpause", "none")).toEqual(printing(/does not exist/, 3))
 })
@@ -166,7 +172,10 @@ it("names what is wrong with its input, and creates nothing", async () => {
   expect(await spawned("list", "--db", `${folder}/typo.db`)).toEqual(
     printing(/^The SQLite file .*typo.db" does not exist/, 4)
   )
-  expect([readdirSync(folder), existsSync("pulse.db")]).toEqual([[], false])
+  expect({ files: readdirSync(folder), hasDefaultStore: existsSync("pulse.db") }).toEqual({
+    files: [],
+    hasDefaultStore: false
+  })
   expect(await pulse("list")).toEqual(printing(/--db or PULSE_DB/, 2))
   expect(await spawned("list", "--db", "mysql://me:secret@host/db")).toEqual({
     code: 2,
@@ -207,7 +216,7 @@ it("leads from a failing activity to its runs, and prints errors as JSON", async
   const { json, pulse } = commandOn({ PULSE_DB: await busyShop() })
   const { failed, retrying } = (await json("failures")).find(({ code }) => code === "HTTP_503")
   const found = await json("list", "--activity", "Charge", "--code", "503")
-  expect([found.length, found.length > 0]).toEqual([failed + retrying, true])
+  expect({ found: found.length, foundAny: found.length > 0 }).toEqual({ found: failed + retrying, foundAny: true })
   expect(await pulse("list", "--id-contains", "A-17", "--task-list", "default")).toEqual(
     printing(/LAST FAILURE\ninvoice:A-17 .*\norder:A-17 .* Ship: HTTP_422\n$/)
   )

@@ -40,23 +40,25 @@ it("leads from the runs, by page and by filter, to a run's timeline and findings
     "Ship",
     "undo: Refund"
   ])
-  const counts = await Promise.all(
-    ["rect.failed", "rect.timedOut", "rect.backoff", "rect.beat", "path.signal"].map((kind) =>
-      page.locator(`.picture ${kind}`).count()
-    )
-  )
-  expect(counts).toEqual([3, 1, 3, 12, 1])
+  const drawn = (kind) => page.locator(`.picture ${kind}`).count()
+  expect({
+    failed: await drawn("rect.failed"),
+    timedOut: await drawn("rect.timedOut"),
+    backoffs: await drawn("rect.backoff"),
+    beats: await drawn("rect.beat"),
+    signals: await drawn("path.signal")
+  }).toEqual({ failed: 3, timedOut: 1, backoffs: 3, beats: 12, signals: 1 })
   await Promise.all([page.waitForURL(/invoice/), page.click(".picture a:has-text('invoice:') text")])
-  expect([await texts("#summary a:last-of-type"), problems]).toEqual([["order:A-17"], []])
+  expect({ links: await texts("#summary a:last-of-type"), problems }).toEqual({ links: ["order:A-17"], problems: [] })
 })
 
 it("shows task lists, retry rates and schedules, in light and dark", async () => {
   const { page, problems, texts, url } = await open()
   await page.goto(`${url}/task-lists`)
-  expect([await texts("h2"), await texts(".finding h3")]).toEqual([
-    ["default", "defualt"],
-    ["MISSING_POLLERS", "HIGH_RETRY_RATE", "MISSING_POLLERS"]
-  ])
+  expect({ taskLists: await texts("h2"), findings: await texts(".finding h3") }).toEqual({
+    taskLists: ["default", "defualt"],
+    findings: ["MISSING_POLLERS", "HIGH_RETRY_RATE", "MISSING_POLLERS"]
+  })
   await page.goto(`${url}/retries`)
   expect((await texts("section p"))[0]).toBe("91 of 152 attempts failed (60%), 90 with HTTP_503.")
   await page.goto(`${url}/schedules`)
@@ -64,7 +66,11 @@ it("shows task lists, retry rates and schedules, in light and dark", async () =>
   const background = () => page.evaluate("getComputedStyle(document.body).backgroundColor")
   const light = await background()
   await page.emulateMedia({ colorScheme: "dark" })
-  expect([light, await background(), problems]).toEqual(["rgb(247, 247, 245)", "rgb(20, 22, 26)", []])
+  expect({ light, dark: await background(), problems }).toEqual({
+    light: "rgb(247, 247, 245)",
+    dark: "rgb(20, 22, 26)",
+    problems: []
+  })
 })
 
 it("acts with --actions, and says when its server has gone", async () => {
@@ -83,22 +89,26 @@ it("keeps stored text as text, and answers only reads for its own host", async (
   await page.goto(`${url}/?idPrefix=${encodeURIComponent(hostile)}`)
   expect(await page.inputValue("[name=idPrefix]")).toBe(hostile)
   await Promise.all([page.waitForURL(/run\?/), page.click("tbody a")])
-  expect([await texts("h1"), await page.locator("img").count(), problems]).toEqual([[hostile], 0, []])
+  expect({ heading: await texts("h1"), images: await page.locator("img").count(), problems }).toEqual({
+    heading: [hostile],
+    images: 0,
+    problems: []
+  })
   expect((await texts(".finding p"))[0]).toContain(hostile)
 
   const status = async (path, options) =>
     (await once(request(url + path, options).end(), "response"))[0].resume().statusCode
-  const answers = [
+  const [otherHost, post, unknownRun, badFilter] = await Promise.all([
     status("/", { headers: { host: "evil.example" } }),
     status("/", { method: "POST" }),
     status("/run?id=nobody"),
     status("/?status=odd")
-  ]
-  expect([url, ...(await Promise.all(answers))]).toEqual([
-    expect.stringMatching(/^http:\/\/127\.0\.0\.1:/),
-    403,
-    405,
-    404,
-    400
   ])
+  expect({ url, otherHost, post, unknownRun, badFilter }).toEqual({
+    url: expect.stringMatching(/^http:\/\/127\.0\.0\.1:/),
+    otherHost: 403,
+    post: 405,
+    unknownRun: 404,
+    badFilter: 400
+  })
 })

@@ -69,17 +69,20 @@ it("gives a parked run one try for one form, after a reload and in another proce
     const first = await result()
     await until(() => tries === before + 1)
     await page.reload()
-    const reloaded = [await result(), await isRepeat()]
+    const reloaded = { result: await result(), isRepeat: await isRepeat() }
     await page.goto(page.url().replace(site.origin, other.origin))
     await follow("button")
-    expect({ first: first[0], reloaded, elsewhere: [await result(), await isRepeat()], tries: tries - before }).toEqual(
-      {
-        first: "Done",
-        reloaded: [first, true],
-        elsewhere: [first, true],
-        tries: 1
-      }
-    )
+    expect({
+      first: first[0],
+      reloaded,
+      elsewhere: { result: await result(), isRepeat: await isRepeat() },
+      tries: tries - before
+    }).toEqual({
+      first: "Done",
+      reloaded: { result: first, isRepeat: true },
+      elsewhere: { result: first, isRepeat: true },
+      tries: 1
+    })
   }
   await hasStatus("parked", "parked")
   await open("/cancel-all?workflow=Broken")
@@ -120,10 +123,10 @@ it("sends a request to an update, and shows its refusal and its answer", async (
     await follow("button")
     return texts("h1, #answer pre")
   }
-  expect([await bid("5"), await bid("500")]).toEqual([
-    ["Refused", '"Too low"'],
-    ["Done", '{"soldFor":500}']
-  ])
+  expect({ low: await bid("5"), high: await bid("500") }).toEqual({
+    low: ["Refused", '"Too low"'],
+    high: ["Done", '{"soldFor":500}']
+  })
   await hasStatus("auction", "succeeded")
   await page.reload()
   expect(await texts("h1, #answer pre")).toEqual(["Done", '{"soldFor":500}'])
@@ -174,7 +177,10 @@ it("leads to a task list's card and to earlier events", async () => {
   for (const taskList of ["a", "b", "c", "d", "unserved"]) await tell(`on ${taskList}`, "give", 1, { taskList })
   await open()
   await follow("#unserved >> text='unserved'")
-  expect([await texts(":target h2"), (await top(":target")) < 600]).toEqual([["unserved"], true])
+  expect({ target: await texts(":target h2"), isInView: (await top(":target")) < 600 }).toEqual({
+    target: ["unserved"],
+    isInView: true
+  })
   for (const taskList of ["a", "b", "c", "d", "unserved"]) await run(Runs.terminate(`on ${taskList}`))
 
   await tell("long", "listen")
@@ -195,10 +201,10 @@ it("finds runs by 503 and by a name with a space after it, and a name that has o
     await follow("#filters button")
     return ids()
   }
-  expect([await search({ code: "503", workflow: "Pay " }), await search({ taskList: "x " })]).toEqual([
-    ["found"],
-    ["spaced"]
-  ])
+  expect({
+    byCodeAndWorkflow: await search({ code: "503", workflow: "Pay " }),
+    byTaskList: await search({ taskList: "x " })
+  }).toEqual({ byCodeAndWorkflow: ["found"], byTaskList: ["spaced"] })
   for (const id of ["found", "plain", "spaced"]) await run(Runs.terminate(id))
 })
 
@@ -270,10 +276,10 @@ it("pauses an activity, names that on the front page and in a run's findings, an
     await follow("button")
     return (await texts("#result"))[0]
   }
-  expect([await pause("Chrage"), await pause("Charge ")]).toEqual([
-    expect.stringMatching(/"Chrage" .* Is it misspelt\?$/),
-    'Activity "Charge" on task list "mail" is paused. No attempt waits yet.'
-  ])
+  expect({ misspelt: await pause("Chrage"), padded: await pause("Charge ") }).toEqual({
+    misspelt: expect.stringMatching(/"Chrage" .* Is it misspelt\?$/),
+    padded: 'Activity "Charge" on task list "mail" is paused. No attempt waits yet.'
+  })
   await tell("held", "charge", "fine", { taskList: "mail" })
   await until(() => events("held", "ActivityScheduled"))
   await open("/run?id=held")
@@ -305,13 +311,21 @@ it("keeps runs that have timed out or failed by their own error on the front pag
   await counts({ code: "HTTP_502", status: ["failed", "timedOut"] }, 40)
   await open()
   const since = expect.stringMatching(/ago\)$/)
-  expect([
-    await texts("#failing tr:has-text('HTTP_502') td"),
-    await texts("#failed tr:has-text('SoldOut') td")
-  ]).toEqual([
-    ["Charge", "HTTP_502 The bank is away", since, "", "20 runs", "20 runs", expect.stringContaining("Dismiss")],
-    ["Story", "SoldOut None left", since, "1 run", "", "Dismiss"]
-  ])
+  expect({
+    failing: await texts("#failing tr:has-text('HTTP_502') td"),
+    failed: await texts("#failed tr:has-text('SoldOut') td")
+  }).toEqual({
+    failing: [
+      "Charge",
+      "HTTP_502 The bank is away",
+      since,
+      "",
+      "20 runs",
+      "20 runs",
+      expect.stringContaining("Dismiss")
+    ],
+    failed: ["Story", "SoldOut None left", since, "1 run", "", "Dismiss"]
+  })
   await follow("#failing tr:has-text('HTTP_502') [data-label='Timed out'] a")
   expect(new Set((await ids()).map((id) => id.split(":")[0]))).toEqual(new Set(["late"]))
   await open("/run?id=bounded:0")
@@ -359,7 +373,7 @@ it("keeps the start of an outage over a resume in vain", async () => {
   await until(() => Math.floor(Date.now() / 1000) > Math.floor(endedAt / 1000))
   await follow("button")
   await until(async () => (await describe("vain")).endedAt > endedAt)
-  expect([await since(), before.length]).toEqual([before, 1])
+  expect({ after: await since(), countBefore: before.length }).toEqual({ after: before, countBefore: 1 })
 })
 
 it("resumes a child whose failure its parent has caught, once the operator confirms", async () => {
@@ -373,7 +387,10 @@ it("resumes a child whose failure its parent has caught, once the operator confi
   ])
   await page.check("[name=withoutParent]")
   await follow("button")
-  expect([await texts("h1"), await events("caught", "Resumed")]).toEqual([["Done"], 1])
+  expect({ heading: await texts("h1"), resumes: await events("caught", "Resumed") }).toEqual({
+    heading: ["Done"],
+    resumes: 1
+  })
 })
 
 it.each([
@@ -390,10 +407,10 @@ it.each([
   await page.fill("[name=note]", "Sent twice")
   await follow(`button >> text=${verb} 3 runs`)
   await counts({ labels: { verb }, status }, 3)
-  expect([(await describe(`${verb}:1`)).outcome.reason.note, (await describe(`${verb}:4`)).status]).toEqual([
-    "Sent twice",
-    "running"
-  ])
+  expect({
+    note: (await describe(`${verb}:1`)).outcome.reason.note,
+    otherStatus: (await describe(`${verb}:4`)).status
+  }).toEqual({ note: "Sent twice", otherStatus: "running" })
 })
 
 it("shows an onEnd that no worker has, and removes it", async () => {
@@ -407,7 +424,10 @@ it("shows an onEnd that no worker has, and removes it", async () => {
   expect((await texts("#hooks td")).slice(0, 2)).toEqual(["alerts", "1 ending"])
   await follow("#hooks >> text=Remove")
   await follow("button")
-  expect([await result(), await run(Runs.hooks)]).toEqual([["Done", 'onEnd "alerts" is removed, with 1 ending.'], []])
+  expect({ result: await result(), hooks: await run(Runs.hooks) }).toEqual({
+    result: ["Done", 'onEnd "alerts" is removed, with 1 ending.'],
+    hooks: []
+  })
 })
 
 it("lists watches with their last good look and last error, on the page and by the command", async () => {
@@ -448,10 +468,10 @@ it("lists watches with their last good look and last error, on the page and by t
   expect(await pulse()).toMatch(
     /^good +\/out +paused +\d{4}-.*\nlost +\/missing +failing +never +- +Watch "lost" cannot look/m
   )
-  expect([
-    await pulse("unpause", "good"),
-    await pulse("remove", "good"),
-    await pulse("remove", "lost"),
-    await pulse()
-  ]).toEqual(["Unpaused.\n", "Removed.\n", "Removed.\n", "No watches.\n"])
+  expect({
+    unpaused: await pulse("unpause", "good"),
+    removed: await pulse("remove", "good"),
+    removedLost: await pulse("remove", "lost"),
+    list: await pulse()
+  }).toEqual({ unpaused: "Unpaused.\n", removed: "Removed.\n", removedLost: "Removed.\n", list: "No watches.\n" })
 })

@@ -40,11 +40,11 @@ it("searches by a part of an id, a label and a task list, and has the right fiel
     await follow("button")
     return ids()
   }
-  expect([
-    await search("label", "tenant=acme "),
-    await search("taskList", "emails"),
-    await search("idContains", "  49221 ")
-  ]).toEqual([["order:49207"], ["mail"], ["order:49221"]])
+  expect({
+    byLabel: await search("label", "tenant=acme "),
+    byTaskList: await search("taskList", "emails"),
+    byId: await search("idContains", "  49221 ")
+  }).toEqual({ byLabel: ["order:49207"], byTaskList: ["mail"], byId: ["order:49221"] })
   await page.goBack()
   await until(async () => (await page.inputValue("[name=idContains]")) === "")
   expect(await page.locator("#workflow-offers option").evaluateAll((all) => all.map(({ value }) => value))).toEqual([
@@ -53,7 +53,10 @@ it("searches by a part of an id, a label and a task list, and has the right fiel
 
   await search("idContains", "order")
   await follow("text=Older runs")
-  expect([(await ids()).length, await texts("main > .buttons a:not(.button)")]).toEqual([50, ["Newest runs"]])
+  expect({ runs: (await ids()).length, links: await texts("main > .buttons a:not(.button)") }).toEqual({
+    runs: 50,
+    links: ["Newest runs"]
+  })
   await search("label", "acme")
   expect(await texts("main p")).toEqual(['A label must be NAME=VALUE, such as tenant=acme, but is "acme".'])
 })
@@ -76,10 +79,10 @@ it("shows the whole of a run", async () => {
   await hasStatus(run, "parked", "parked")
 
   await open("/run?id=run")
-  expect([await texts("#labels a, #states h3"), (await texts("#summary"))[0]]).toEqual([
-    ["Stage", "tenant=acme"],
-    expect.stringContaining("priority 2")
-  ])
+  expect({ labelsAndStates: await texts("#labels a, #states h3"), summary: (await texts("#summary"))[0] }).toEqual({
+    labelsAndStates: ["Stage", "tenant=acme"],
+    summary: expect.stringContaining("priority 2")
+  })
   await follow("#payload >> text=Show all")
   expect(await texts("pre")).toEqual([expect.stringContaining(large), `"${large}"`])
   await page.goBack()
@@ -96,17 +99,20 @@ it("shows the whole of a run", async () => {
   await open("/run?id=bug")
   expect((await texts("#outcome pre"))[0]).toMatch(/^TypeError: No such field at .*chargeTheCard/)
   await open("/run?id=own")
-  expect([await texts(".finding h3"), await texts("#outcome pre")]).toEqual([["WORKFLOW_FAILED"], ['{"soldOut":7}']])
+  expect({ findings: await texts(".finding h3"), outcome: await texts("#outcome pre") }).toEqual({
+    findings: ["WORKFLOW_FAILED"],
+    outcome: ['{"soldOut":7}']
+  })
   await open("/run?id=copy")
-  expect([(await texts("#waits p"))[0], await page.getAttribute("progress", "value")]).toEqual([
-    expect.stringContaining("3 MiB of 12 MiB copied (25%)"),
-    "0.25"
-  ])
+  expect({ wait: (await texts("#waits p"))[0], progress: await page.getAttribute("progress", "value") }).toEqual({
+    wait: expect.stringContaining("3 MiB of 12 MiB copied (25%)"),
+    progress: "0.25"
+  })
   await open("/run?id=parked")
-  expect([await texts(".finding h3"), await texts("#timeline .legend span")]).toEqual([
-    ["RUN_PARKED"],
-    expect.not.arrayContaining(["running"])
-  ])
+  expect({ findings: await texts(".finding h3"), legend: await texts("#timeline .legend span") }).toEqual({
+    findings: ["RUN_PARKED"],
+    legend: expect.not.arrayContaining(["running"])
+  })
   expect(await page.locator(".picture rect.succeeded").count()).toBe(1)
 })
 
@@ -116,10 +122,10 @@ it("points to the one child of 260 that is on an unserved list", async () => {
   await until(async () => (await run(Runs.describe("batch"))).children.length === 7)
   await open("/run?id=batch")
   const lanesWith = (kind) => page.locator(`.picture g:has(rect.${kind}) a title`).allTextContents()
-  expect([await lanesWith("open"), (await lanesWith("succeeded")).length]).toEqual([
-    [0, 17, 50, 100, 150, 200, 250].map((n) => `Story batch/item-${n}`),
-    193
-  ])
+  expect({ open: await lanesWith("open"), succeeded: (await lanesWith("succeeded")).length }).toEqual({
+    open: [0, 17, 50, 100, 150, 200, 250].map((n) => `Story batch/item-${n}`),
+    succeeded: 193
+  })
   await follow("#timeline >> text=Show all")
   expect((await lanesWith("succeeded")).length).toBe(253)
   await follow(".finding a")
@@ -165,12 +171,12 @@ it("shows encrypted values as such without the key", async () => {
     "/resume?id=error"
   ]) {
     const [reply, text] = [await open(path), await page.textContent("main")]
-    expect([
+    expect({
       path,
-      reply.status(),
-      text.includes("secret"),
-      text.includes("encrypted") || path.startsWith("/resume")
-    ]).toEqual([path, 200, false, true])
+      status: reply.status(),
+      showsSecret: text.includes("secret"),
+      saysEncrypted: text.includes("encrypted") || path.startsWith("/resume")
+    }).toEqual({ path, status: 200, showsSecret: false, saysEncrypted: true })
   }
 })
 
@@ -259,11 +265,11 @@ it.each([
     await open("/?idContains=www")
     expect((await widths())[0]).toBeGreaterThan(300)
     await page.setViewportSize({ width: 1280, height: 700 })
-    expect([Math.min(...(await widths())) > 60, await texts("#runs td:first-child"), problems]).toEqual([
-      true,
-      [long],
-      []
-    ])
+    expect({
+      isWideEnough: Math.min(...(await widths())) > 60,
+      ids: await texts("#runs td:first-child"),
+      problems
+    }).toEqual({ isWideEnough: true, ids: [long], problems: [] })
 
     await tell("auction", "auction")
     await until(async () => (await run(Runs.describe("auction"))).awaitedUpdates)

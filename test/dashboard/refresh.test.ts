@@ -19,11 +19,11 @@ it("keeps focus and what is being typed while runs arrive", async () => {
   const focused = await page.evaluateHandle("document.activeElement")
   await tell("new", "sleep", null, { taskList: "nobody" })
   await until(async () => (await ids())[0] === "new")
-  expect([
-    await focused.evaluate((link) => link === document.activeElement && link.text),
-    await page.inputValue("[name=workflow]"),
+  expect({
+    focusedLink: await focused.evaluate((link) => link === document.activeElement && link.text),
+    typed: await page.inputValue("[name=workflow]"),
     problems
-  ]).toEqual(["a", "half a wo", []])
+  }).toEqual({ focusedLink: "a", typed: "half a wo", problems: [] })
 })
 
 it("leaves the scroll positions and the line being read where they are while a run grows", async () => {
@@ -45,7 +45,7 @@ it("leaves the scroll positions and the line being read where they are while a r
   const [before, heading] = [await place(), await texts("#events h2")]
   await run(notes(10))
   await until(async () => String(await texts("#events h2")) !== String(heading))
-  expect([await place(), before[2]]).toEqual([before, 200])
+  expect({ after: await place(), scrollBefore: before[2] }).toEqual({ after: before, scrollBefore: 200 })
 })
 
 it("keeps a selection, says that it has paused for that, and goes on afterwards", async () => {
@@ -55,7 +55,10 @@ it("keeps a selection, says that it has paused for that, and goes on afterwards"
   await page.dblclick("#runs td:nth-child(2)", { position: { x: 10, y: 15 } })
   await tell("new", "sleep")
   await until(async () => /updated [3-9]s ago. Paused while text is selected/.test(await texts("#stale:visible")))
-  expect([await page.evaluate("getSelection().toString()"), await ids()]).toEqual(["Story", ["old"]])
+  expect({ selection: await page.evaluate("getSelection().toString()"), ids: await ids() }).toEqual({
+    selection: "Story",
+    ids: ["old"]
+  })
   await page.click("h1")
   await until(async () => (await ids()).length === 2)
   await page.waitForSelector("#stale", { state: "hidden" })
@@ -79,5 +82,8 @@ it("turns into a run's page once that exists", async () => {
   expect(await texts("h1")).toEqual(["Not found"])
   await tell("soon", "sleep")
   await page.waitForSelector("#timeline")
-  expect([await texts("h1"), await page.title()]).toEqual([["soon"], "soon · pulse"])
+  expect({ heading: await texts("h1"), title: await page.title() }).toEqual({
+    heading: ["soon"],
+    title: "soon · pulse"
+  })
 })

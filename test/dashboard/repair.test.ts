@@ -34,18 +34,18 @@ it("leads from 420 failing runs to their repair, and touches only those that it 
   expect(await texts("#failing td")).toEqual(row.with(1, expect.stringMatching(/^HTTP_503 .*Down for maintenance/)))
   await follow("nav >> text=Retries")
   await follow("text=400 runs")
-  expect([
-    (await ids()).length,
-    new Set(await texts("#runs .badge")),
-    (await texts("#runs td:nth-child(4)"))[0]
-  ]).toEqual([50, new Set(["retrying"]), "Charge: HTTP_503"])
+  expect({
+    runs: (await ids()).length,
+    badges: new Set(await texts("#runs .badge")),
+    firstFailure: (await texts("#runs td:nth-child(4)"))[0]
+  }).toEqual({ runs: 50, badges: new Set(["retrying"]), firstFailure: "Charge: HTTP_503" })
 
   await follow("text=Retry all now")
-  expect([await texts("h1"), (await ids()).length, await run(count({ code: "HTTP_503" }))]).toEqual([
-    ["Retry 400 runs"],
-    400,
-    420
-  ])
+  expect({
+    heading: await texts("h1"),
+    listed: (await ids()).length,
+    failing: await run(count({ code: "HTTP_503" }))
+  }).toEqual({ heading: ["Retry 400 runs"], listed: 400, failing: 420 })
   await run(Effect.andThen(pay(500, 1, 3), Runs.terminate("pay:7")))
   await until(async () => (await run(Runs.describe("pay:500"))).lastFailure)
   bank.isDown = false
@@ -97,20 +97,24 @@ it("retries, resumes, signals, cancels and terminates one run, and says what it 
   )
 
   await act("signal", "Signal", () => page.fill("[name=value]", "{ by: 1 }"))
-  expect([await texts("#problem p"), await page.inputValue("[name=value]")]).toEqual([
-    [expect.stringContaining("must be JSON")],
-    "{ by: 1 }"
-  ])
+  expect({ problem: await texts("#problem p"), typed: await page.inputValue("[name=value]") }).toEqual({
+    problem: [expect.stringContaining("must be JSON")],
+    typed: "{ by: 1 }"
+  })
   await page.fill("[name=value]", "12345678901234567890")
   await follow("button")
   expect(await texts("#problem p")).toEqual([expect.stringContaining("would be rounded")])
   await page.fill("[name=value]", '{ "by": "sales" }')
   await follow("button")
-  expect(await run(Effect.all([Story.result("signal"), Pay.result("pay:1"), Pay.result("pay:2")]))).toEqual([
-    { by: "sales" },
-    undefined,
-    undefined
-  ])
+  expect(
+    await run(
+      Effect.all({
+        signalled: Story.result("signal"),
+        firstPayment: Pay.result("pay:1"),
+        secondPayment: Pay.result("pay:2")
+      })
+    )
+  ).toEqual({ signalled: { by: "sales" }, firstPayment: undefined, secondPayment: undefined })
   expect((await run(Runs.describe("cancel"))).outcome.reason).toEqual({ _tag: "Cancelled", note: "Withdrawn" })
 })
 
@@ -175,7 +179,10 @@ it("uses up one retry however often a form is posted, and retries parked runs on
     await follow("button")
     await until(async () => (await failures()) === index + 2)
     await page.reload()
-    expect([await texts("h1"), await failures()]).toEqual([["Done"], index + 2])
+    expect({ heading: await texts("h1"), failures: await failures() }).toEqual({
+      heading: ["Done"],
+      failures: index + 2
+    })
   }
   await open("/?status=retrying")
   expect(await ids()).toEqual(["pay:1"])
@@ -198,10 +205,10 @@ it("pauses and triggers a schedule, once however often the form is posted, and w
   await follow("text=Back")
   await follow("text=Pause")
   await follow("button")
-  expect([await texts("#result"), (await run(Runs.list({ workflow: "Report" }))).map((each) => each.id)]).toEqual([
-    ['Schedule "nightly" is paused.'],
-    [id]
-  ])
+  expect({
+    result: await texts("#result"),
+    runs: (await run(Runs.list({ workflow: "Report" }))).map((each) => each.id)
+  }).toEqual({ result: ['Schedule "nightly" is paused.'], runs: [id] })
 
   await run(Schedules.create("often", { workflow: Report, cron: "* * * * * *" }))
   await stopWorker()
@@ -274,9 +281,12 @@ it("takes an action only as a POST from its own pages, behind the app's login, a
   )
   await page.goto(`${readOnly.origin}/forged`)
   await follow("button")
-  expect([await texts("body"), (await run(Runs.describe("run"))).status]).toEqual([
-    ["An action must come from a page of this dashboard."],
-    "running"
-  ])
-  expect([await status(url, { origin }), (await run(Runs.describe("run"))).status]).toEqual([200, "terminated"])
+  expect({ page: await texts("body"), status: (await run(Runs.describe("run"))).status }).toEqual({
+    page: ["An action must come from a page of this dashboard."],
+    status: "running"
+  })
+  expect({ httpStatus: await status(url, { origin }), runStatus: (await run(Runs.describe("run"))).status }).toEqual({
+    httpStatus: 200,
+    runStatus: "terminated"
+  })
 })

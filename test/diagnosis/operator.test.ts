@@ -94,7 +94,10 @@ onEveryStore((test) => {
     const worker = yield* startWorker([counter])
     yield* Effect.andThen(Flow.start(undefined, { id: "run" }), Effect.delay(worker.stop, 1000))
     const post = yield* formOf(runActions.update, { update: "Count" })
-    expect([(yield* post).title, (yield* post).title]).toEqual(["No result yet", "No result yet"])
+    expect({ first: (yield* post).title, second: (yield* post).title }).toEqual({
+      first: "No result yet",
+      second: "No result yet"
+    })
     yield* startWorker([counter])
     expect({ page: yield* post, next: yield* Count.execute("run") }).toEqual({
       page: { title: "Done", text: expect.stringContaining("<pre>1</pre>") },

@@ -30,10 +30,10 @@ onEveryStore((test) => {
     })
     yield* Effect.andThen(Flow.start(undefined, { id: "run" }), Effect.sleep(20_000))
     const { activities, reported, startedAt } = yield* Runs.describe("run")
-    expect([yield* causesOf("run"), activities, reported]).toEqual([
-      ["RUN_PARKED"],
-      [],
-      [
+    expect({ causes: yield* causesOf("run"), activities, reported }).toEqual({
+      causes: ["RUN_PARKED"],
+      activities: [],
+      reported: [
         {
           step: 1,
           activity: "Work",
@@ -44,7 +44,7 @@ onEveryStore((test) => {
           endedAt: startedAt + 1000
         }
       ]
-    ])
+    })
   })
 
   test("shows the cancellation that waits for a parked run", function* () {
@@ -63,14 +63,14 @@ onEveryStore((test) => {
     yield* startWorker([work], { taskList: "other" })
     for (const id of ["run", "asleep"]) yield* Flow.start(undefined, { id })
     yield* Effect.sleep(500).pipe(Effect.andThen(worker.stop), Effect.andThen(Effect.sleep(20_500)))
-    expect([yield* Diagnosis.ofRun("run"), yield* causesOf("asleep")]).toEqual([
-      [
+    expect({ ofRun: yield* Diagnosis.ofRun("run"), ofAsleep: yield* causesOf("asleep") }).toEqual({
+      ofRun: [
         expect.objectContaining({
           evidence: 'The workflow "Flow" waited 20s on task list "default", which no worker served.'
         })
       ],
-      []
-    ])
+      ofAsleep: []
+    })
   })
 
   test("keeps an attempt among the activities while its report is on its way", function* () {
@@ -84,10 +84,10 @@ onEveryStore((test) => {
       activities.length,
       reported.length
     ])
-    expect([yield* Effect.delay(counts, 1000), yield* Effect.delay(counts, 2000)]).toEqual([
-      [1, 0],
-      [0, 1]
-    ])
+    expect({
+      afterOneSecond: yield* Effect.delay(counts, 1000),
+      afterThreeSeconds: yield* Effect.delay(counts, 2000)
+    }).toEqual({ afterOneSecond: [1, 0], afterThreeSeconds: [0, 1] })
   })
 
   test("does not call a resumed activity running before a worker has it", function* () {

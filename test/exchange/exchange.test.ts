@@ -137,10 +137,10 @@ it("sends an API's pages through a jump host in a file that gpg reads, and gets 
   const expected = Array.from({ length: 20 }, (_, page) =>
     pageOf(page).map(({ cents, id }) => `${id},${cents}\r\n`)
   ).flat()
-  expect([await result, String(gpg.decrypt(readFileSync(file))), api.requests.length, proxy.connections]).toEqual([
-    "accepted",
-    `id,cents\r\n${expected.join("")}`,
-    21,
-    1
-  ])
+  expect({
+    result: await result,
+    decrypted: String(gpg.decrypt(readFileSync(file))),
+    requests: api.requests.length,
+    connections: proxy.connections
+  }).toEqual({ result: "accepted", decrypted: `id,cents\r\n${expected.join("")}`, requests: 21, connections: 1 })
 })

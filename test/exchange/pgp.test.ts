@@ -75,7 +75,10 @@ it.each([
 })
 
 it("reads an empty content, and text mode with the line ends that the file has", async () => {
-  expect([await read(sent("", "")), await read(sent("--textmode"))]).toEqual(["", text.replaceAll("\n", "\r\n")])
+  expect({ empty: await read(sent("", "")), textMode: await read(sent("--textmode")) }).toEqual({
+    empty: "",
+    textMode: text.replaceAll("\n", "\r\n")
+  })
 })
 
 it("reads armor with a byte order mark, a preamble, CRLF and padding", async () => {
@@ -278,7 +281,10 @@ it("says what to ask for when a partner's key or program is too old", async () =
 
 it("allows the sender's clock to be up to an hour ahead", async () => {
   const ahead = (minutes) => sent(`--faked-system-time ${Math.round(Date.now() / 1000) + minutes * 60}`)
-  expect([await read(ahead(50)), await codeOf(ahead(70))]).toEqual([text, "BAD_SIGNATURE"])
+  expect({ withinSkew: await read(ahead(50)), beyondSkew: await codeOf(ahead(70)) }).toEqual({
+    withinSkew: text,
+    beyondSkew: "BAD_SIGNATURE"
+  })
 })
 
 it("refuses bad options and keys before it reads, and quotes no secret", async () => {

@@ -66,7 +66,8 @@ it("runs inbound through kill -9, and order and settle", { timeout: 180_000 }, a
     stdio: ["ignore", "ignore", "inherit", "ipc"]
   })
   test.onTestFinished(() => doomed.kill("SIGKILL"))
-  expect(await once(doomed, "exit")).toEqual([null, "SIGKILL"])
+  const [code, signal] = await once(doomed, "exit")
+  expect({ code, signal }).toEqual({ code: null, signal: "SIGKILL" })
 
   const [bank, refunds] = [TestSftp.make({ "in/": "" }), []]
   const handlers = [
@@ -134,7 +135,15 @@ it("runs outbound, nightly, monitoring and the shop", { timeout: 180_000 }, asyn
   )
   expect({
     results: await run(
-      Effect.all([SendPayments.execute(day), Nightly.execute(day), buy, Checkout.execute()], { concurrency: 4 })
+      Effect.all(
+        {
+          payments: SendPayments.execute(day),
+          nightly: Nightly.execute(day),
+          order: buy,
+          checkout: Checkout.execute()
+        },
+        { concurrency: 4 }
+      )
     ),
     metrics: await run(PrometheusMetrics.format()),
     health: await run(Engine.health),
@@ -142,7 +151,7 @@ it("runs outbound, nightly, monitoring and the shop", { timeout: 180_000 }, asyn
     archived: partner.paths().toSorted(),
     hasSchedule: await run(Schedules.remove("nightly"))
   }).toEqual({
-    results: ["accepted", 3, expect.stringContaining("shipped"), undefined],
+    results: { payments: "accepted", nightly: 3, order: expect.stringContaining("shipped"), checkout: undefined },
     metrics: expect.stringContaining('pulse_retries_total{activity="Pay",category="SERVICE_UNAVAILABLE"} 1'),
     health: { healthy: true, problems: [] },
     sent: "id,cents\r\n1,5\r\n",

@@ -23,10 +23,13 @@ onEveryServer(({ keepsOpenFiles, newFolder, resumesUploads }) => {
       yield* Bank.write({ path: first, content: "", retry })
       yield* Bank.remove({ path: first, retry })
       const listed = yield* Bank.list({ path, pattern: name, retry })
-      return [listed.length, hash(yield* Bank.read({ path: last, as: "bytes", retry }))]
+      return { listed: listed.length, hash: hash(yield* Bank.read({ path: last, as: "bytes", retry })) }
     })
     const results = await run(Effect.forEach(Object.entries(files), chain, { concurrency: 64 }), { port: proxy.port })
-    expect([results, proxy.connections]).toEqual([Object.values(files).map((content) => [1, hash(content)]), 1])
+    expect({ results, connections: proxy.connections }).toEqual({
+      results: Object.values(files).map((content) => ({ listed: 1, hash: hash(content) })),
+      connections: 1
+    })
     await expectFiles(files)
   })
 
@@ -49,7 +52,10 @@ onEveryServer(({ keepsOpenFiles, newFolder, resumesUploads }) => {
       Bank.downloadFolder({ from: path, to, recursive: true })
     ]) {
       const proxy = await proxyTo(port, (connection) => (connection === 1 ? { after: MiB } : {}))
-      expect(await run(Effect.all([call, call]), { port: proxy.port })).toMatchObject([{ files: 65 }, { skipped: 65 }])
+      expect(await run(Effect.all({ first: call, again: call }), { port: proxy.port })).toMatchObject({
+        first: { files: 65 },
+        again: { skipped: 65 }
+      })
     }
     expect(hashesIn(to)).toEqual(hashesIn(from))
     const lost = await orphans()
@@ -76,7 +82,10 @@ onEveryServer(({ keepsOpenFiles, newFolder, resumesUploads }) => {
     await run(write, { port: proxy.port })
     await expectFiles({ a: content, "a.done": "" })
     const back = await run(Stream.runCollect(Bank.stream({ path: `${path}/a`, offset: 5 })))
-    expect([proxy.bytesSent < 4 * MiB, hash(Buffer.concat(back))]).toEqual([resumesUploads, hash(content.subarray(5))])
+    expect({ sentOnlyTheRest: proxy.bytesSent < 4 * MiB, hash: hash(Buffer.concat(back)) }).toEqual({
+      sentOnlyTheRest: resumesUploads,
+      hash: hash(content.subarray(5))
+    })
   })
 })
 
@@ -87,10 +96,14 @@ it("leaves out a folder that cannot be read only if it is told to", async () => 
   mkdirSync(`${root}/closed`, 0)
   mkdirSync(`${root}/open/below`, { recursive: true })
   const list = (path, skipUnreadable) => withBank(options, Bank.list({ path, recursive: true, skipUnreadable }))
-  const found = [await failureOf(list(".", false)), await failureOf(list("closed", true)), await list(".", true)]
-  expect(found).toMatchObject([
-    { path: "./closed" },
-    { path: "closed" },
-    ["closed", "open", "below"].map((name) => ({ name }))
-  ])
+  const found = {
+    parentOfClosed: await failureOf(list(".", false)),
+    closedItself: await failureOf(list("closed", true)),
+    skipping: await list(".", true)
+  }
+  expect(found).toMatchObject({
+    parentOfClosed: { path: "./closed" },
+    closedItself: { path: "closed" },
+    skipping: ["closed", "open", "below"].map((name) => ({ name }))
+  })
 })

@@ -24,7 +24,10 @@ it("exports every metric that the rules name, in a form that promtool accepts", 
     return yield* Effect.delay(PrometheusMetrics.format(), 20_000)
   }).pipe(Effect.provideService(Metric.MetricRegistry, new Map()), Effect.provide(Logger.layer([])), Effect.runPromise)
   const named = new Set(readFileSync(`${root}/prometheus-alerts.yml`, "utf8").match(/pulse_\w+/g))
-  expect([named.size, [...named].filter((name) => !exported.includes(`# TYPE ${name} `))]).toEqual([8, []])
+  expect({
+    named: named.size,
+    notExported: [...named].filter((name) => !exported.includes(`# TYPE ${name} `))
+  }).toEqual({ named: 8, notExported: [] })
   expect(spawnSync("promtool", ["check", "metrics"], { input: exported, encoding: "utf8" })).toMatchObject({
     status: 0,
     stderr: ""

@@ -15,11 +15,11 @@ const waitsOf = Effect.fnUntraced(function* (policy) {
 
 describe("a policy's fields", () => {
   it("has three presets", () => {
-    const numbers = ({ delay, maxAttempts, maxDelay, maxJitter }) => [maxAttempts, delay, maxDelay, maxJitter]
+    const numbers = ({ delay, maxAttempts, maxDelay, maxJitter }) => ({ maxAttempts, delay, maxDelay, maxJitter })
     expect([RetryPolicy.default, RetryPolicy.quick, RetryPolicy.patient].map(numbers)).toEqual([
-      [3, 3000, 10_000, 500],
-      [2, 1000, 3000, 200],
-      [3, 5000, 20_000, 1000]
+      { maxAttempts: 3, delay: 3000, maxDelay: 10_000, maxJitter: 500 },
+      { maxAttempts: 2, delay: 1000, maxDelay: 3000, maxJitter: 200 },
+      { maxAttempts: 3, delay: 5000, maxDelay: 20_000, maxJitter: 1000 }
     ])
   })
 
@@ -70,7 +70,7 @@ describe("the waits", () => {
       const error = yield* Effect.flip(
         Effect.retry(call, { schedule: RetryPolicy.toSchedule(policy), while: RetryPolicy.isRetryable(policy) })
       )
-      expect([times, error]).toEqual([[0, 3000, 9000], { status: 404 }])
+      expect({ times, error }).toEqual({ times: [0, 3000, 9000], error: { status: 404 } })
     }).pipe(onJumpingClock)
   )
 })

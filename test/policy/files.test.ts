@@ -29,14 +29,12 @@ it.effect("reads codes and categories in any letter case, and a bare status", ()
       '{"retryableErrorCodes":[401,"econnreset"],"nonRetryableErrorCodes":["500"],"nonRetryableCategories":["rate_limited"]}'
     )
     const failures = [{ status: 401 }, { code: "ECONNRESET" }, { status: 500 }, { status: 429 }, { status: 503 }]
-    expect(
-      failures.map((failure) => Object.values(RetryPolicy.decide(policy, Classification.classify(failure))))
-    ).toEqual([
-      [true, 3],
-      [true, 3],
-      [false, 2],
-      [false, 4],
-      [true, 6]
+    expect(failures.map((failure) => RetryPolicy.decide(policy, Classification.classify(failure)))).toEqual([
+      { retry: true, rule: 3 },
+      { retry: true, rule: 3 },
+      { retry: false, rule: 2 },
+      { retry: false, rule: 4 },
+      { retry: true, rule: 6 }
     ])
   })
 )

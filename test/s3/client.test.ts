@@ -55,14 +55,14 @@ onEveryStore((test) => {
     const importing = Import.implement((file) =>
       Effect.map(
         Drop.for("acme").read({ path: file.path, expected: file }),
-        (text) => void seen.push([text, file.etag?.length])
+        (text) => void seen.push({ text, etagLength: file.etag?.length })
       )
     )
     yield* startWorker([importing, TestS3.implement(Drop, () => bucket)])
     const plan = { path: "in", ready: { marker: "{name}.done" }, workflow: Import, onSuccess: "remove" }
     yield* Watches.create("acme", { client: Drop.for("acme"), ...plan })
     yield* Effect.sleep("3 minutes")
-    expect({ seen, keys: bucket.keys() }).toEqual({ seen: [["one", 16]], keys: [] })
+    expect({ seen, keys: bucket.keys() }).toEqual({ seen: [{ text: "one", etagLength: 16 }], keys: [] })
   })
 
   test("has a resumed run read its object from among the failed ones", function* () {

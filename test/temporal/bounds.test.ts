@@ -70,7 +70,10 @@ test("keeps any number of early requests, also over continueAsNew and with no wo
 test("shares a request's key with Temporal's own update", function* ({ expect, id, start }) {
   yield* start("ship")
   const update = () => native.workflow.getHandle(id).executeUpdate("Ship", { updateId: "Ship/a", args: [7] })
-  expect([yield* Effect.promise(update), yield* Ship.execute(id, 7, { key: "a" })]).toEqual(["7", "7"])
+  expect({ answer: yield* Effect.promise(update), repeated: yield* Ship.execute(id, 7, { key: "a" }) }).toEqual({
+    answer: "7",
+    repeated: "7"
+  })
   expect((yield* reasonOf(Ship.execute(id, 8, { key: "a" })))._tag).toBe("KeyReused")
 })
 
@@ -181,12 +184,14 @@ it("refuses the results, signals and checkpoints that would burst a run", async 
     yield* Effect.andThen(Go.send(id), Runs.terminate(id))
     return refused
   })
-  const stories = ["large results", "checkpoints"].map((story) => Bounded.execute({ story }, { taskList }))
-  expect(await runtime.runPromise(Effect.all([flood, ...stories], { concurrency: 3 }))).toMatchObject([
-    { _tag: "PayloadTooLarge", what: "signal" },
-    expect.stringMatching(/result.*above the limit/),
-    expect.stringMatching(/checkpoint.*above the limit/)
-  ])
+  const [results, checkpoints] = ["large results", "checkpoints"].map((story) =>
+    Bounded.execute({ story }, { taskList })
+  )
+  expect(await runtime.runPromise(Effect.all({ flood, results, checkpoints }, { concurrency: 3 }))).toMatchObject({
+    flood: { _tag: "PayloadTooLarge", what: "signal" },
+    results: expect.stringMatching(/result.*above the limit/),
+    checkpoints: expect.stringMatching(/checkpoint.*above the limit/)
+  })
 })
 
 test("stores an error of any length that fits", function* ({ expect, result }) {
@@ -235,11 +240,17 @@ test("parks a run whose forwarded signals are overdue, until they come or are gi
 
 test("shows the signals and the updates that a run waits for", function* ({ expect, id, start }) {
   const run = yield* start("signal, then request")
-  const awaited = Effect.map(Runs.describe(id), (found) => [found.awaitedSignals, found.awaitedUpdates ?? []])
-  const once = (index) => Effect.repeat(Effect.delay(awaited, 100), { until: (names) => names[index].length > 0 })
-  expect(yield* once(0)).toEqual([["Go"], []])
-  expect(yield* Effect.andThen(Go.send(id), once(1))).toEqual([[], ["Approve"]])
-  expect(yield* Effect.andThen(Effect.andThen(Approve.execute(id, 0), run.result), awaited)).toEqual([[], []])
+  const awaited = Effect.map(Runs.describe(id), (found) => ({
+    signals: found.awaitedSignals,
+    updates: found.awaitedUpdates ?? []
+  }))
+  const once = (kind) => Effect.repeat(Effect.delay(awaited, 100), { until: (names) => names[kind].length > 0 })
+  expect(yield* once("signals")).toEqual({ signals: ["Go"], updates: [] })
+  expect(yield* Effect.andThen(Go.send(id), once("updates"))).toEqual({ signals: [], updates: ["Approve"] })
+  expect(yield* Effect.andThen(Effect.andThen(Approve.execute(id, 0), run.result), awaited)).toEqual({
+    signals: [],
+    updates: []
+  })
 })
 
 test("gives a result that is too large its own code", function* ({ expect, id, result }) {
@@ -324,10 +335,10 @@ test("counts, dismisses and ends runs by a filter", function* ({ expect, id, sta
   ])
   expect(yield* Runs.describe(`${id} dismissed`)).toMatchObject({ dismissed: true, ownCode: "FAILED" })
   yield* Effect.all([counts({ status: "running" }, 3), counts({ dismissed: true }, 3), counts({ status: "failed" }, 4)])
-  expect([yield* listed({ ownCode: "FAILED", dismissed: false }), yield* listed({ endedSince: endedAt + 1 })]).toEqual([
-    ["failed"],
-    ["failed"]
-  ])
+  expect({
+    undismissed: yield* listed({ ownCode: "FAILED", dismissed: false }),
+    endedLater: yield* listed({ endedSince: endedAt + 1 })
+  }).toEqual({ undismissed: ["failed"], endedLater: ["failed"] })
   expect(yield* Runs.ownFailures).toContainEqual(
     expect.objectContaining({ workflow: "Bounded", ownCode: "FAILED", timedOut: 0 })
   )
@@ -354,7 +365,7 @@ test("neither misses nor spares a run that continues as new while a listing is p
   yield* until(Effect.map(page(), ([newest]) => newest.id === id))
   const [second] = yield* page(first.key)
   const terminate = (run, key) => Engine.use((engine) => engine.terminate(run.id, undefined, key))
-  expect([second.id, yield* terminate(second, second.key)]).toEqual([id, true])
+  expect({ id: second.id, terminated: yield* terminate(second, second.key) }).toEqual({ id, terminated: true })
   yield* Effect.andThen(start("end", {}, { ifExists: "restartIfFailed" }), reaches("end"))
   expect(yield* terminate(second, second.key)).toBe(false)
 })

@@ -161,10 +161,10 @@ const holding = (holder, version, shares) => ({ holder, version, shares, lease: 
 it("keeps a silent worker's share until its attempt has had time to stop, whatever old messages come", () => {
   const [gate, one] = [new Gate(newGate(0)), { concurrency: 1 }]
   const asks = (holder, version, now) => gate.ask(holding(holder, version, 0), [{ ...one, ticket: "t" }], now)
-  const answers = [asks("a", 2, 0), asks("a", 2, 0)]
+  const [first, repeated] = [asks("a", 2, 0), asks("a", 2, 0)]
   gate.hold(holding("a", 1, 0), 1000)
-  answers.push(asks("b", 1, 15_999), asks("b", 2, 16_000))
-  expect(answers).toEqual([[0], [], [null], [0]])
+  const [early, afterLease] = [asks("b", 1, 15_999), asks("b", 2, 16_000)]
+  expect({ first, repeated, early, afterLease }).toEqual({ first: [0], repeated: [], early: [null], afterLease: [0] })
 })
 
 it("lets no newcomer pass the lobby, calls 10,000 waiters within its rate and a small state, and then ends", () => {

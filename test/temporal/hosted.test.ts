@@ -89,7 +89,10 @@ it("works over mutual TLS, and takes up a new API key in its client, its waiters
   await run(Note.send("keys", 2))
   front.accept(key)
   await run(Note.send("keys", 0))
-  expect([await waiter, await run(Call.execute({ tag: "", does: [] }, { taskList: "keys" }))]).toEqual([3, "done"])
+  expect({ waiter: await waiter, next: await run(Call.execute({ tag: "", does: [] }, { taskList: "keys" })) }).toEqual({
+    waiter: 3,
+    next: "done"
+  })
 })
 
 it("reads its key every 5 seconds, and keeps the last one if that fails", async () => {
@@ -134,7 +137,7 @@ it("keeps a waiter through an outage of any length, and says so each minute", as
     await run(TestClock.adjust("1 minute"))
   }
   await run(Runs.terminate("outage"))
-  expect([(await waiter).reason._tag, logs.length]).toEqual(["Terminated", 3])
+  expect({ reason: (await waiter).reason._tag, logs: logs.length }).toEqual({ reason: "Terminated", logs: 3 })
 })
 
 it("ends every wait when its Layer closes, even between gRPC's retries", async () => {
@@ -198,7 +201,7 @@ it("follows a run through resets, and beats three times in a lease", async () =>
   await reset()
   await until(() => attempts.length === 2)
   await reset()
-  expect([await waiter, await run(result)]).toEqual(["done", "done"])
+  expect({ waiter: await waiter, result: await run(result) }).toEqual({ waiter: "done", result: "done" })
 
   // A new run under the same id is no reset.
   const ended = await start("replaced")

@@ -31,13 +31,13 @@ it("gives the same history for the same seed, with no test framework's clock", a
 it.effect("does not jump during real I/O", () =>
   Effect.gen(function* () {
     const slow = Work.implement((_, { number }) => Effect.promise(() => setTimeout(30, number)))
-    expect([
-      yield* run(Flow.execute(), [
+    expect({
+      result: yield* run(Flow.execute(), [
         slow,
         Flow.implement(() => Work.execute(undefined, { timeouts: { startToClose: 1 } }))
       ]),
-      yield* now
-    ]).toEqual([1, 0])
+      now: yield* now
+    }).toEqual({ result: 1, now: 0 })
   })
 )
 
@@ -111,7 +111,7 @@ it.effect("stands in for an SFTP server", () =>
       yield* Bank.rename({ from: "/out/a.ack", to: "/done/2026/a.ack" })
       yield* Bank.remove({ path: "/out/old.ack" })
       const listed = yield* Bank.list({ path: "/", recursive: true, pattern: "*.ack" })
-      return [refusals.map((error) => error.code), yield* Bank.read({ path: listed[0].path })]
+      return { refusals: refusals.map((error) => error.code), text: yield* Bank.read({ path: listed[0].path }) }
     })
     const acknowledge = Effect.delay(
       Effect.sync(() => server.put("/out/a.ack", "ok")),
@@ -121,7 +121,10 @@ it.effect("stands in for an SFTP server", () =>
       server.implement(Bank),
       Flow.implement(body)
     ])
-    expect(result).toEqual([["FILE_EXISTS", "NO_SUCH_FILE"], "ok"])
-    expect([server.paths(), server.text("/in/a.csv")]).toEqual([["/done/2026/a.ack", "/in/a.csv"], "1,2"])
+    expect(result).toEqual({ refusals: ["FILE_EXISTS", "NO_SUCH_FILE"], text: "ok" })
+    expect({ paths: server.paths(), text: server.text("/in/a.csv") }).toEqual({
+      paths: ["/done/2026/a.ack", "/in/a.csv"],
+      text: "1,2"
+    })
   })
 )
