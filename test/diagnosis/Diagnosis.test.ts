@@ -144,11 +144,11 @@ onEveryStore((test) => {
       { concurrency: 2 }
     )
     yield* Effect.andThen(Flow.start(undefined, { id: "run" }), Effect.sleep(7500))
-    expect([yield* Diagnosis.ofTaskList("default"), yield* Diagnosis.ofRun("run"), yield* finish()]).toEqual([
-      [],
-      [],
-      []
-    ])
+    expect({
+      ofTaskList: yield* Diagnosis.ofTaskList("default"),
+      ofRun: yield* Diagnosis.ofRun("run"),
+      logged: yield* finish()
+    }).toEqual({ ofTaskList: [], ofRun: [], logged: [] })
   })
 
   test("finds MISSING_POLLERS as it was at the timeout, although a worker has come since", function* () {
@@ -167,7 +167,10 @@ onEveryStore((test) => {
   test("finds MISSING_POLLERS for a workflow, while it waits and once it has timed out", function* () {
     yield* Effect.andThen(Flow.start(undefined, { id: "run", timeout: 5000 }), Effect.sleep(2000))
     const waiting = finding("MISSING_POLLERS", 'workflow "Flow" waited 2s', "Start a worker")
-    expect([yield* Diagnosis.ofRun("run"), yield* Diagnosis.ofTaskList("default")]).toEqual([[waiting], [waiting]])
+    expect({ ofRun: yield* Diagnosis.ofRun("run"), ofTaskList: yield* Diagnosis.ofTaskList("default") }).toEqual({
+      ofRun: [waiting],
+      ofTaskList: [waiting]
+    })
     expect(causes(yield* finish())).toEqual(["MISSING_POLLERS", "WORKFLOW_TIMED_OUT"])
   })
 
@@ -176,11 +179,9 @@ onEveryStore((test) => {
     yield* Effect.provide(startWorker([calling(), Activity.make("Works").implement(() => Effect.void)]), layer)
     yield* Effect.andThen(Flow.start(undefined, { id: "run" }), Effect.sleep(20_000))
     const expected = [finding("MISSING_HANDLER", "1 worker but none", '"Works"')]
-    expect([yield* Diagnosis.ofRun("run"), yield* Diagnosis.ofTaskList("default"), lines]).toEqual([
-      expected,
-      expected,
-      [expect.stringMatching(/^MISSING_HANDLER/)]
-    ])
+    expect({ ofRun: yield* Diagnosis.ofRun("run"), ofTaskList: yield* Diagnosis.ofTaskList("default"), lines }).toEqual(
+      { ofRun: expected, ofTaskList: expected, lines: [expect.stringMatching(/^MISSING_HANDLER/)] }
+    )
   })
 
   const bottlenecks = [
@@ -195,17 +196,20 @@ onEveryStore((test) => {
       )
       yield* Effect.andThen(Flow.start(undefined, { id: "run" }), Effect.sleep(7000))
       const expected = [finding("BACKLOG", "30 tasks arrived", fix)]
-      expect([yield* Diagnosis.ofTaskList("default"), yield* finish()]).toEqual([expected, expected])
+      expect({ ofTaskList: yield* Diagnosis.ofTaskList("default"), logged: yield* finish() }).toEqual({
+        ofTaskList: expected,
+        logged: expected
+      })
     })
   }
 
   test("names the limit that holds a run back, and does not blame the list", function* () {
     yield* startWorker([calling({ limit: { concurrency: 1 } }, 9), Work.implement(() => Effect.sleep(3000))])
     yield* Effect.andThen(Flow.start(undefined, { id: "run" }), Effect.sleep(7000))
-    expect([yield* Diagnosis.ofRun("run"), yield* Diagnosis.ofTaskList("default")]).toEqual([
-      [finding("BACKLOG", "1 of 100 slots", "limit.concurrency (1)")],
-      []
-    ])
+    expect({ ofRun: yield* Diagnosis.ofRun("run"), ofTaskList: yield* Diagnosis.ofTaskList("default") }).toEqual({
+      ofRun: [finding("BACKLOG", "1 of 100 slots", "limit.concurrency (1)")],
+      ofTaskList: []
+    })
   })
 
   test("says where the time of a run went", function* () {
@@ -230,10 +234,10 @@ onEveryStore((test) => {
       '12 of the 12 attempts of "Work" since 1970-01-01T00:05Z have failed, 12 of them with HTTP_503',
       "limit.ratePerSecond"
     )
-    expect([yield* Diagnosis.ofTaskList("default"), (yield* finish())[0].cause]).toEqual([
-      [expected],
-      "HIGH_RETRY_RATE"
-    ])
+    expect({ ofTaskList: yield* Diagnosis.ofTaskList("default"), logged: (yield* finish())[0].cause }).toEqual({
+      ofTaskList: [expected],
+      logged: "HIGH_RETRY_RATE"
+    })
     expect(yield* Effect.delay(Diagnosis.ofTaskList("default"), "20 minutes")).toEqual([])
   })
 

@@ -75,7 +75,7 @@ it("hands an attempt over at no cost, and keeps to a policy that has changed sin
   const act = (ends) =>
     Act.implement(
       (_, { checkpoint, heartbeat, number }) => (
-        seen.push([number, checkpoint.value]),
+        seen.push({ attempt: number, checkpoint: checkpoint.value }),
         Effect.andThen(heartbeat(number), number === 1 ? Effect.fail({ status: 401 }) : ends)
       )
     )
@@ -95,14 +95,10 @@ it("hands an attempt over at no cost, and keeps to a policy that has changed sin
   await until(() => seen.length === 2)
   await first.dispose()
   const second = await start(Effect.succeed("done"), '{ "maxAttempts": 0 }')
-  expect([await second.runPromise(Call.result("handover")), seen]).toEqual([
-    "done",
-    [
-      [1, undefined],
-      [2, 1],
-      [2, 2]
-    ]
-  ])
+  expect({ result: await second.runPromise(Call.result("handover")), seen }).toEqual({
+    result: "done",
+    seen: [{ attempt: 1, checkpoint: undefined }, { attempt: 2, checkpoint: 1 }, [2, 2]]
+  })
 })
 
 it("charges no attempt to a worker that lacks its handler", async () => {
@@ -114,7 +110,7 @@ it("charges no attempt to a worker that lacks its handler", async () => {
   await until(async () => (await parked()).length > 0)
   expect(await parked()).toMatchObject([{ id, status: "parked" }])
   await worker("unequal", [echo])
-  expect([await run(result), await parked()]).toEqual(["done", []])
+  expect({ result: await run(result), parked: await parked() }).toEqual({ result: "done", parked: [] })
 })
 
 it("does not take a worker for lost while a step of its block waits for a slot", async () => {
@@ -245,15 +241,24 @@ it("goes on across a deploy and a time with no worker as the other engines do", 
   }
   await until(async () => (await run(Runs.list({ taskList: "deploys", status: "running" }))).length === 10)
   const [ofOld, ofNew] = [await check("before.ts"), await check("after.ts")]
-  expect([ofOld, ofNew.problems.map(({ id }) => id).sort()]).toEqual([
-    { checked: 10, problems: [] },
-    changed.toSorted()
-  ])
+  expect({ ofOld, changed: ofNew.problems.map(({ id }) => id).sort() }).toEqual({
+    ofOld: { checked: 10, problems: [] },
+    changed: changed.toSorted()
+  })
   await deploy("after.ts")
-  const results = ["marker", "deadline", "late", "itself", "continuing"].map((id) =>
-    Effect.catch(Changing.result(id), ({ reason }) => Effect.succeed(reason._tag))
+  const results = Object.fromEntries(
+    ["marker", "deadline", "late", "itself", "continuing"].map((id) => [
+      id,
+      Effect.catch(Changing.result(id), ({ reason }) => Effect.succeed(reason._tag))
+    ])
   )
-  expect(await run(Effect.all(results))).toEqual([1, "gave up", null, 5, "Cancelled"])
+  expect(await run(Effect.all(results))).toEqual({
+    marker: 1,
+    deadline: "gave up",
+    late: null,
+    itself: 5,
+    continuing: "Cancelled"
+  })
   for (const id of ["added", "removed"]) {
     expect(await run(Changing.result(id))).toBe(1)
     expect(await run(Runs.describe(id))).toMatchObject({ states: { Stage: 7 }, labels: { stage: "seven" } })
@@ -359,10 +364,10 @@ it("starts one run for each tick of a schedule", async () => {
     const runs = await run(Runs.list({ idPrefix: "often@", status: "succeeded" }))
     return runs.length >= 2 && runs
   })
-  expect([new Set(ticks.map(({ id }) => id)).size, await run(Schedules.list)]).toMatchObject([
-    ticks.length,
-    [{ name: "often", workflow: "Call" }]
-  ])
+  expect({
+    distinctTicks: new Set(ticks.map(({ id }) => id)).size,
+    schedules: await run(Schedules.list)
+  }).toMatchObject({ distinctTicks: ticks.length, schedules: [{ name: "often", workflow: "Call" }] })
   expect(await run(Schedules.remove("often"))).toBe(true)
 })
 
@@ -428,7 +433,10 @@ it("says that a namespace lacks the attribute for labels, as a worker starts, at
   const { reason } = await failureOf(run(Sum.start(0, { labels: { a: "b" } })))
   const { id } = await run(Tab.start({ tag: "bare", sum: 0 }))
   await until(async () => (await run(Runs.describe(id))).status === "parked")
-  expect([reason, (await run(Runs.describe(id))).parked]).toEqual([{ _tag: "Invalid", message: advice }, advice])
+  expect({ reason, parked: (await run(Runs.describe(id))).parked }).toEqual({
+    reason: { _tag: "Invalid", message: advice },
+    parked: advice
+  })
 })
 
 it("ends all the runs whose starts have just been acknowledged", async () => {
