@@ -1,11 +1,11 @@
 import type { KeyUsage } from "../runtime/contract/keys.ts"
 import { isBound, isSealed, keyIdOf } from "../runtime/model/sealed.ts"
 
-/** Counts values by their keys. `null` stands for plain text. */
+/** Counts values by the id of their encryption key. `null` stands for plain text. */
 export class Census {
   readonly #byKey = new Map<string | null, { values: number; unbound: number; workers: Array<string> }>()
 
-  /** The key that this process writes with comes first, even if it holds nothing. */
+  /** The key that this process writes with is listed first, even if no value uses it. */
   constructor(current?: string | null) {
     if (current !== undefined) this.#of(current)
   }
@@ -18,7 +18,7 @@ export class Census {
     this.#of(key).values++
   }
 
-  /** Counts a stored text, of which it needs only the start. */
+  /** Counts a stored text. Only the start of the text is needed. */
   addText(stored: string): void {
     if (!isSealed(stored)) return this.add(null)
     const counts = this.#of(keyIdOf(stored))

@@ -11,7 +11,7 @@ import {
 } from "node:crypto"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
 
-/** A key, and the id that is stored with all that it encrypts. */
+/** An encryption key, and the id that is stored with every value that it encrypts. */
 export interface EncryptionKey {
   /** At most 64 letters, digits, `_`, `.` and `-`. */
   readonly id: string
@@ -21,14 +21,14 @@ export interface EncryptionKey {
 
 /** Encrypts every payload, result, error, checkpoint, signal, request and state with AES-256-GCM. */
 export interface Encryption {
-  /** The first encrypts, and all decrypt. */
+  /** The first key encrypts, and all keys decrypt. */
   readonly keys: ReadonlyArray<EncryptionKey>
 }
 
 const [algorithm, nonceBytes, authTagLength] = ["aes-256-gcm", 12, 16] as const
 
 const toKey = ({ id, key }: EncryptionKey, index: number): Result.Result<[string, KeyObject], string> => {
-  // A key that was given as an id must not be printed.
+  // The message leaves out the id, which may be a key that was given by mistake.
   if (typeof id !== "string" || !/^[\w.-]{1,64}$/.test(id))
     return Result.fail(
       `The id of encryption key number ${index + 1} must be 1 to 64 letters, digits, "_", "." and "-".`
@@ -39,7 +39,7 @@ const toKey = ({ id, key }: EncryptionKey, index: number): Result.Result<[string
     : Result.fail(`The encryption key "${id}" must be 32 bytes in base64. openssl rand -base64 32 makes one.`)
 }
 
-/** Keys by their ids. What it encrypts is a nonce, the ciphertext and a tag. */
+/** Encryption keys by their ids. An encrypted value consists of a nonce, the ciphertext and an authentication tag. */
 export class Keyring {
   /** The id of the key that encrypts. */
   readonly current: string | undefined
@@ -53,14 +53,16 @@ export class Keyring {
     ;[this.current] = keys.keys()
   }
 
-  /** Each key's id, with a digest that tells it from another key of that id and gives nothing away. */
+  /**
+   * Each key's id, with a digest that distinguishes it from another key with that id and reveals nothing about the key.
+   */
   get fingerprints(): Record<string, string> {
     const digestOf = (key: KeyObject): string =>
       createHmac("sha256", key).update("fingerprint").digest("hex").slice(0, 16)
     return Object.fromEntries(Array.from(this.#keys, ([id, key]) => [id, digestOf(key)]))
   }
 
-  /** `context` is not stored, and has to be the same to decrypt. */
+  /** `context` is authenticated but not stored. Decrypting needs the same context. */
   encrypt(plain: Uint8Array | string, context: string): Buffer {
     if (this.#used >= this.#random.length) {
       randomFillSync(this.#random)

@@ -4,7 +4,7 @@ import * as Result from "effect/Result"
 import { boundMark, type Cipher, damagedMark, isBound, keyIdOf, sealedMark } from "../runtime/model/sealed.ts"
 import type { Keyring } from "./Keyring.ts"
 
-/** The fields of stored JSON that hold a user's data, or words that may quote it. */
+/** The fields of stored JSON that hold a user's data, or text that may quote such data. */
 const secretFields = new Set([
   "payload",
   "value",
@@ -19,7 +19,7 @@ const secretFields = new Set([
   "digest"
 ])
 
-/** Of the fields that are named `key`, only that of `inOrder` is hidden. */
+/** A field named `key` is secret only within `inOrder`. */
 const isSecret = (name: string, parent: string | undefined): boolean =>
   secretFields.has(name) || (name === "key" && parent === "inOrder")
 
@@ -42,7 +42,7 @@ export const holdsSecrets = (text: string): boolean => hasSecretField(JSON.parse
 
 /** A cipher that says which keys it has. */
 export interface KeyedCipher extends Cipher {
-  /** The id of the key that it writes with, or `null` if it writes plain text. */
+  /** The id of the key that the cipher writes with, or `null` if it writes plain text. */
   readonly current: string | null
   readonly fingerprints: Keyring["fingerprints"]
   /** How the stored form of a JSON text begins if this cipher has written it. */
@@ -52,8 +52,8 @@ export interface KeyedCipher extends Cipher {
 }
 
 /**
- * Encrypts texts into the form that sealed.ts describes, unless the ring is empty. Every byte of that is authenticated.
- * Unless it `encrypts`, it writes plain text and only decrypts.
+ * Makes a cipher that encrypts texts into the form that sealed.ts describes, with every byte authenticated. Returns
+ * `undefined` if the ring is empty. With `encrypts` false, the cipher writes plain text and only decrypts.
  */
 export const toCipher = (keyring: Keyring, encrypts = true): KeyedCipher | undefined => {
   const { current, fingerprints } = keyring

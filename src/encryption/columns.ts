@@ -22,14 +22,16 @@ export const countColumns = Effect.fnUntraced(function* (
   return census
 })
 
-/** The current form of a value, unless it has that form or cannot be decrypted. */
+/**
+ * Re-encrypts a value with the current key. The result is empty if the value is current already or cannot be decrypted.
+ */
 const toReplacement = (cipher: KeyedCipher, value: StoredValue, format: Format = "json"): Array<Replacement> => {
   const { owner, place, text } = value
   if (cipher.isCurrent(text)) return []
   const plain = cipher.open(text, owner, place)
   if (isSealed(plain)) return []
   const seal = (as: Format): string => cipher.seal(plain, owner, as, place)
-  // JSON that has been damaged in the store still has to be encrypted.
+  // JSON that has been damaged in the store must still be encrypted, so it falls back to the format for plain words.
   return [
     {
       ...value,
@@ -41,12 +43,13 @@ const toReplacement = (cipher: KeyedCipher, value: StoredValue, format: Format =
   ]
 }
 
-/** How often a page is read again because some of its rows were locked or had changed, and the milliseconds in between. */
+/** How often a page is read again because some rows were locked or had changed, and the first pause in milliseconds. */
 const [retries, pause] = [5, 20]
 
 /**
- * Moves a column's values to the current key. It counts them, and those that stayed locked. Each is replaced only if it is still as it was read, and each
- * page is a transaction. So this may run beside any writer, and be stopped at any point.
+ * Re-encrypts a column's values with the current key. It counts the values moved, and the values that stayed locked. A
+ * value is replaced only if it has not changed since it was read, and each page is a transaction. So this may run
+ * beside any writer, and may be stopped at any point.
  */
 export const moveColumn = Effect.fnUntraced(function* (
   cipher: KeyedCipher,
@@ -65,7 +68,10 @@ export const moveColumn = Effect.fnUntraced(function* (
   return { moved, locked }
 })
 
-/** The part of a `KeysService` that is about columns outside the store. `columns` has those that are included now, with their ids. */
+/**
+ * The part of a `KeysService` for columns outside the store. `columns` has the included columns, with their outboxes'
+ * ids.
+ */
 export const makeExternalColumns = (
   cipher: KeyedCipher | undefined
 ): Pick<KeysService, "include" | "move"> & { readonly columns: ReadonlyMap<ValueColumn, string | undefined> } => {

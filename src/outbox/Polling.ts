@@ -1,20 +1,25 @@
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 
-/** The first wait in milliseconds for a commit that cannot be observed, and by how much each further wait grows. */
+/**
+ * The first wait, in milliseconds, for a commit that cannot be observed, and the factor by which each further wait
+ * grows.
+ */
 const [shortestWait, growth] = [10, 1.25]
 
-/** Repeats a pass at an interval, and sooner when it is told to. */
+/** Repeats a pass at an interval, and sooner on request. */
 export class Polling {
   readonly #woken = Latch.makeUnsafe()
   #wait = Infinity
 
-  /** Has a pass made at once, or after the one that is under way. */
+  /** Requests a pass at once, or after the pass that is under way. */
   now(): void {
     this.#woken.openUnsafe()
   }
 
-  /** Has passes made at short intervals, which grow to the usual one. Calls that keep coming cause no more passes than that. */
+  /**
+   * Requests passes at short intervals, which grow back to the usual interval. Frequent calls cause no extra passes.
+   */
   soon(): void {
     if (this.#wait > 2 * shortestWait) this.now()
     this.#wait = shortestWait / growth

@@ -6,11 +6,11 @@ import { headLength, type Replacement, type ValueColumn } from "../runtime/contr
 import { StoreError } from "../runtime/model/WorkflowError.ts"
 import { causeOf, type Sql } from "./appTables.ts"
 
-/** Where the values are, as SQL. The owner of each is its row's `id`. */
+/** Where the values are, as SQL. The owner of each value is its row's `id`. */
 export interface Site {
   readonly table: string
   readonly column: string
-  /** A unique column that is read in order. Its values all sort after 0. */
+  /** A unique column by which the rows are read in order. All its values must sort after 0. */
   readonly order: string
   readonly orderType: "bigint" | "text"
   /** An expression for the place that a value is tied to. */

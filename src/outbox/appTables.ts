@@ -1,5 +1,5 @@
-// What our tables in the app's database have in common: how they are made, and how their errors read.
-// The names of their columns are single words, which an app's client leaves as they are.
+// What our tables in the app's database have in common: how they are created, and how their errors read. Their column
+// names are single words, so an app's client that transforms names leaves them unchanged.
 import * as Effect from "effect/Effect"
 import { identity } from "effect/Function"
 import { BeginTransaction, type SqlClient } from "effect/sql/SqlClient"
@@ -14,7 +14,7 @@ export type Sql<A> = Effect.Effect<A, SqlError>
 /** The type of a column that holds milliseconds. Every driver reads it as a number. */
 export const time = "double precision"
 
-/** A table's name, which SQL takes as it is. Throws a `RangeError` if it is invalid. */
+/** Checks a table's name, which goes into SQL unquoted. Throws a `RangeError` if it is invalid. */
 export const checkTable = (option: string, table: string): string => {
   if (/^([a-z_][a-z\d_]{0,62}\.)?[a-z_][a-z\d_]{0,49}$/.test(table)) return table
   throw new RangeError(`${option} must be at most 50 lower-case letters, digits and underscores.`)
@@ -23,7 +23,10 @@ export const checkTable = (option: string, table: string): string => {
 /** A table's name without its schema, to begin the names of its indexes and triggers. */
 export const unqualified = (table: string): string => table.split(".").at(-1)!
 
-/** A table's name with its schema, for the app's transactions. Their `search_path` may lead to no such table, or to another. */
+/**
+ * A table's name with its schema. The `search_path` of an app's transaction may lead to no such table, or to another
+ * table.
+ */
 export const qualified = (sql: SqlClient, table: string): Sql<string> =>
   sql.onDialectOrElse({
     pg: () =>
@@ -35,7 +38,7 @@ export const qualified = (sql: SqlClient, table: string): Sql<string> =>
     orElse: () => Effect.succeed(table)
   })
 
-/** One more column for a statement, which has PostgreSQL write the transaction to disk, with all that has committed before it. */
+/** An extra column for a statement, which makes PostgreSQL sync this transaction and all earlier commits to disk. */
 export const commitDurably = `, set_config('synchronous_commit', ${durableCommits}, true)`
 
 /** The id under which a store remembers a table with values. `facts` is the table whose one row has a random `id`. */
@@ -48,7 +51,7 @@ export const idOfTable = (sql: SqlClient, table: string, facts: string): Sql<str
   )
 }
 
-/** What the database has said, and not what its client has made of it. */
+/** The database's own message, without the client's wrapping. */
 export const causeOf = (error: SqlError): string => asSentence(messageOf(chainOf(error).at(-1)))
 
 /** These statements on PostgreSQL, and none on SQLite. */
@@ -59,7 +62,10 @@ export const onPostgres = (sql: SqlClient, ...statements: ReadonlyArray<string>)
 export const runAll = (sql: SqlClient, statements: ReadonlyArray<string>): Sql<void> =>
   Effect.forEach(statements, (statement) => sql.unsafe(statement), { discard: true })
 
-/** Gives what runs our own upkeep at READ COMMITTED. At a stricter level it would abort itself, and the app's transactions. */
+/**
+ * Returns a wrapper that runs our own statements at READ COMMITTED. At a stricter level they would abort, and would
+ * make the app's transactions abort.
+ */
 export const readCommittedOn = Effect.fnUntraced(function* (
   sql: SqlClient
 ): Effect.fn.Return<<A>(statements: Sql<A>) => Sql<A>, SqlError> {
@@ -70,7 +76,10 @@ export const readCommittedOn = Effect.fnUntraced(function* (
     Effect.provideService(sql.withTransaction(statements), BeginTransaction, "BEGIN ISOLATION LEVEL READ COMMITTED")
 })
 
-/** The app's inserts queue up behind a change that waits for its lock, as during a backup. So the change gives way often. */
+/**
+ * The app's inserts queue behind a change that waits for its lock, as during a backup. So the change gives up quickly,
+ * and retries.
+ */
 const changeTable = (sql: SqlClient, table: string, change: Sql<unknown>): Sql<unknown> => {
   const once = sql.withTransaction(Effect.andThen(runAll(sql, onPostgres(sql, "SET LOCAL lock_timeout = 200")), change))
   const isLocked = ({ reason }: SqlError): boolean => reason._tag === "LockTimeoutError"
@@ -82,7 +91,9 @@ const changeTable = (sql: SqlClient, table: string, change: Sql<unknown>): Sql<u
   )
 }
 
-/** Makes a change unless a table has some columns. A role that may not change tables needs no such right once it has. */
+/**
+ * Makes a change unless a table already has some columns. Once it has them, the role needs no right to change tables.
+ */
 export const unlessHas = (sql: SqlClient, table: string, columns: string, change: Sql<unknown>): Sql<unknown> =>
   Effect.catchIf(
     sql.unsafe(`SELECT ${columns} FROM ${table} LIMIT 1`),
@@ -90,23 +101,27 @@ export const unlessHas = (sql: SqlClient, table: string, columns: string, change
     () => changeTable(sql, table, change)
   )
 
-/** Whom some tables belong to. */
+/** The feature that some tables belong to, for error messages. */
 export interface Owner {
   /** Such as "the outbox". */
   readonly owner: string
-  /** The flag of `pulse migrate` that makes them. */
+  /** The flag of `pulse migrate` that creates the tables. */
   readonly flag: string
   readonly tables: ReadonlyArray<string>
 }
 
-/** Makes the schema that a table's name begins with. `IF NOT EXISTS` would need the right to make one even if it exists. */
+/**
+ * Creates the schema that a table's name begins with. `IF NOT EXISTS` would need that right even if the schema exists.
+ */
 const createSchemaOf = (sql: SqlClient, table: string): Sql<void> => {
   const [schema, name] = table.split(".")
   const create = `DO $$ BEGIN IF to_regnamespace('${schema}') IS NULL THEN CREATE SCHEMA ${schema}; END IF; END $$`
   return runAll(sql, name === undefined ? [] : onPostgres(sql, create))
 }
 
-/** Makes tables. Processes that do so at once may collide, and then find them made. A lasting failure names its fix. */
+/**
+ * Creates tables. Processes that do so at the same time may collide, so it retries. A lasting failure names its fix.
+ */
 export const preparing = <A>(sql: SqlClient, { flag, owner, tables }: Owner, steps: Sql<A>): Sql<A> =>
   Effect.mapError(Effect.retry(Effect.andThen(createSchemaOf(sql, tables[0]!), steps), { times: 4 }), (error) => {
     const fix =

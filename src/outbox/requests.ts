@@ -1,4 +1,4 @@
-// Turns a start or a signal into a row. Each is checked and encoded by its own definition, as if it went to the engine.
+// Converts a start or a signal into a row. Its own definition checks and encodes it, as if it went to the engine.
 import * as Effect from "effect/Effect"
 import type { SqlError } from "effect/sql/SqlError"
 import { uniqueId } from "../internal/ids.ts"
@@ -16,7 +16,7 @@ type Added<A> = Effect.Effect<A, WorkflowError | SqlError>
 const invalid = (id: string, message: string): WorkflowError =>
   new WorkflowError({ id, reason: { _tag: "Invalid", message } })
 
-/** The request that a call makes of an engine, whose encryption decides what may be stored. */
+/** Captures the request that a call would make of an engine. The engine's encryption decides what may be stored. */
 const requestTo = <R extends StartRequest | SignalRequest>(engine: EngineService, call: Call) =>
   Effect.provideService(requestOf<R>(call), Engine, engine)
 

@@ -1,6 +1,7 @@
-// Moves rows between their states. Rows that commit at once may appear out of order, but rounds begin in order, under the
-// lock of one row. So the lowest round in the table says that all earlier rounds are settled, which a receipt needs.
-// Only relays take that lock, and never while they call the engine.
+// Moves rows between their states. Rows that commit at the same time may become visible out of order. So a relay admits
+// new rows in rounds, which begin in order under the lock of one row. The lowest round in the table then proves that
+// all earlier rounds are settled, which a receipt needs. Only relays take that lock, and never while they call the
+// engine.
 import * as Arr from "effect/Array"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
@@ -12,16 +13,21 @@ import type { Ordered, ReadyRow, Refusal, Row } from "./rows.ts"
 import { roundsOf } from "./schema.ts"
 import { withSyncedTransaction } from "./syncedCommits.ts"
 
-/** A signal follows its run's start by itself if it was stored at most so many milliseconds before that start. */
+/**
+ * A signal that was stored at most this many milliseconds before its run's start is retried automatically after that
+ * start.
+ */
 const earlyBy = 1000
 
-/** A relay that is paused with the lock loses its connection after this time, so that the others go on. */
+/**
+ * A relay that is paused while it holds the lock loses its connection after this time, so that other relays can go on.
+ */
 const lockTimeout = "5s"
 
 /** The most rows that one statement names. */
 const namedAtOnce = 1000
 
-/** After a whole batch of held rows, so many more are looked at in one statement. */
+/** If a whole batch of rows was held, up to this many further rows are checked in one statement. */
 const heldAtOnce = 20_000
 
 const overtaken = "It waited behind a refused signal while its run's id was started, and may be for an earlier run."
@@ -37,13 +43,16 @@ type Placed = Pick<Row, "id"> & Ordered
 export interface Admission {
   /** Whether more rows may be waiting for a round. */
   readonly hasMore: boolean
-  /** Whether a row has become refused or held, or has ceased to be. */
+  /** Whether any row has become, or has stopped being, refused or held. */
   readonly stuckChanged: boolean
 }
 
 /** The changes that need the lock. */
 export interface Rounds {
-  /** Carries out verdicts, and admits up to `count` new rows. `startsOf` reads a row of release 0.2, if it can. */
+  /**
+   * Carries out verdicts, and admits up to `count` new rows. `startsOf` finds the `starts` of a row from release 0.2,
+   * if it can.
+   */
   readonly begin: (count: number, startsOf: (row: Row) => number | null) => Sql<Admission>
   /** Marks a row as refused, and says whether it was still in its round. */
   readonly refuse: (row: ReadyRow, refusal: Refusal) => Sql<boolean>
@@ -52,7 +61,7 @@ export interface Rounds {
 /** The condition for a new row. */
 export const isNew = "round IS NULL AND reason IS NULL AND held = 0"
 
-/** Gives the verdict "retry" to some refused rows. It passes over a row that the app is deciding on in an open transaction. */
+/** Gives the verdict "retry" to some refused rows. It skips a row that the app has locked in an open transaction. */
 export const retryWhere = (sql: SqlClient, name: string, condition: Fragment): Sql<unknown> =>
   sql`UPDATE ${sql.literal(name)} SET verdict = 'retry' WHERE number IN (
     SELECT number FROM ${sql.literal(name)} AS own WHERE reason IS NOT NULL AND verdict IS NULL AND ${condition}
@@ -70,8 +79,9 @@ export const makeRounds = (sql: SqlClient, name: string, location: string): Roun
   })
 
   /**
-   * Takes the lock and the next round. A round keeps up with the clock, so a database from a backup repeats none, and it is
-   * a whole number, so that it sorts as text. The first round draws the sender, so the copies of an unused template differ.
+   * Takes the lock and begins the next round. A round's number keeps up with the clock, so a database restored from a
+   * backup repeats no round. It is a whole number, so that it sorts as text. The first round draws the sender's id, so
+   * copies of an unused template database get different senders.
    */
   const locked = <A>(change: (round: Round) => Sql<A>): Sql<A> =>
     Effect.flatMap(Clock.currentTimeMillis, (now) => {
@@ -85,8 +95,9 @@ export const makeRounds = (sql: SqlClient, name: string, location: string): Roun
     })
 
   /**
-   * Removes or renews the rows that have a verdict, and renews the rows behind them. It counts the former. A line may hold up
-   * any other run and line in turn, so then all held rows are renewed, and the next rounds hold those that still have to wait.
+   * Removes or resets the rows that have a verdict, and counts them. It also resets the held rows behind them to new. A
+   * line can indirectly hold up any other run or line. So if a line is involved, all held rows are reset, and the next
+   * rounds hold again the rows that must still wait.
    */
   const applyVerdicts = Effect.gen(function* () {
     const rows = yield* sql<Placed>`SELECT id, run, line FROM ${table} WHERE verdict IS NOT NULL
@@ -104,8 +115,9 @@ export const makeRounds = (sql: SqlClient, name: string, location: string): Roun
   })
 
   /**
-   * Sorts the signals that the starts of a round have passed, and counts those starts. A signal that was only just early
-   * follows its start. Any other may be meant for an earlier run with that id, so each needs a `retry` of its own.
+   * Decides on the signals that the starts of a round have overtaken, and counts those starts. A signal that was only
+   * just early is retried after its start. Any other signal may be meant for an earlier run with that id, so it needs
+   * its own `retry`.
    */
   const sortPassedSignals = Effect.fnUntraced(function* (round: number) {
     const starts = yield* sql<{ id: string; run: string; stored: number }>`SELECT id, run, stored FROM ${table} AS own
@@ -121,7 +133,10 @@ export const makeRounds = (sql: SqlClient, name: string, location: string): Roun
     return starts.length
   })
 
-  /** Holds those of some new rows that have to wait, and then those that have to wait for these. It counts them. */
+  /**
+   * Holds the new rows among `ids` that must wait, and then the rows that must wait for those. Returns how many it
+   * held.
+   */
   const hold = (ids: Fragment, before = 0): Sql<number> =>
     Effect.flatMap(
       sql`UPDATE ${table} AS own SET held = 1 WHERE id IN ${ids} AND held = 0 AND ${mustWait} RETURNING id`,
@@ -148,7 +163,10 @@ export const makeRounds = (sql: SqlClient, name: string, location: string): Roun
       })
     )
 
-  /** The rows that were to follow the refused row become new again. No relay sends them before their predecessor is taken. */
+  /**
+   * The rows that were to follow the refused row become new again. No relay sends a row before its predecessor is
+   * accepted.
+   */
   const refuse: Rounds["refuse"] = (row, { lacks = null, missed = null, reason }) =>
     locked(
       Effect.fnUntraced(function* () {

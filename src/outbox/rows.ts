@@ -18,7 +18,7 @@ export const StoredSignal = Schema.Struct({
 })
 export type StoredSignal = typeof StoredSignal.Type
 
-/** What a row asks for. It is stored: add optional keys, and change none. */
+/** What a row asks for. This is a stored shape: add optional keys, and change none. */
 export const Request = Schema.Union([
   Schema.TaggedStruct("Start", {
     ...StoredStart.fields,
@@ -41,7 +41,7 @@ export interface Row {
   readonly request: string
 }
 
-/** What decides which rows a row must follow. */
+/** The fields that decide which earlier rows a row must follow. */
 export interface Ordered extends Pick<Row, "run"> {
   /** The digest of the `inOrder` key of a start that has one. */
   readonly line?: string | null | undefined
@@ -59,10 +59,10 @@ export interface ReadyRow extends Row, Ordered {
   readonly receipt: Receipt
 }
 
-/** Why a row does not go on. */
+/** Why a row was refused. */
 export interface Refusal {
   readonly reason: string
-  /** Set for a signal whose run did not exist, and so may be yet to start, or whose run had ended. */
+  /** Set for a signal that missed its run: the run did not exist and may start later, or it had ended. */
   readonly missed?: "absent" | "ended" | undefined
   /** The id of the encryption key that the relay lacked. A relay that has this key retries the row. */
   readonly lacks?: string | undefined

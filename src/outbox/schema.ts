@@ -7,16 +7,16 @@ import { idOfTable, onPostgres, preparing, runAll, type Sql, time, unlessHas, un
 /** The name of an outbox's table if none is given. */
 export const defaultOutbox = "pulse_outbox"
 
-/** The name of the table whose one row names an outbox, and has its latest round. */
+/** The name of the table whose single row has the id and the latest round of an outbox. */
 export const roundsOf = (name: string): string => `${name}_rounds`
 
-/** What tells an outbox from every other. */
+/** The unique id of an outbox. */
 export const idOfOutbox = (sql: SqlClient, name: string): Sql<string> => idOfTable(sql, name, roundsOf(name))
 
 /** The part of a run's id that is indexed. A whole id may be too long for an index on PostgreSQL. */
 export const indexed = (run: string): string => `substr(${run}, 1, 200)`
 
-/** What format 2 had. */
+/** Creates the table as format 2 had it. */
 const createRows = (sql: SqlClient, name: string): Sql<unknown> => {
   const serial = sql.onDialectOrElse({ pg: () => "bigint GENERATED ALWAYS AS IDENTITY", orElse: () => "integer" })
   return sql.unsafe(`CREATE TABLE ${name} (number ${serial} PRIMARY KEY, id text NOT NULL UNIQUE,
@@ -37,7 +37,10 @@ const numberAtCommit = (name: string): ReadonlyArray<string> => [
     FOR EACH ROW EXECUTE FUNCTION ${name}_renumber()`
 ]
 
-/** What format 3 adds. `rows.ts` says what each column means. No index that a relay reads in order has a refused or held row. */
+/**
+ * Adds the columns of format 3, which `rows.ts` explains. The indexes that a relay reads in order leave out refused and
+ * held rows.
+ */
 const addColumns = (sql: SqlClient, name: string): Sql<unknown> => {
   const columns = {
     starts: "integer",
@@ -79,7 +82,10 @@ const createRounds = (sql: SqlClient, name: string): Sql<unknown> =>
   sql.unsafe(`CREATE TABLE ${roundsOf(name)} (singleton integer PRIMARY KEY, id text NOT NULL, sender text,
     round ${time} NOT NULL)`)
 
-/** Makes what is missing. It gives a digest of where the tables are, which tells a copy from its template. */
+/**
+ * Creates the tables that are missing. Returns a digest of their location, which distinguishes a copy from its
+ * template.
+ */
 export const prepareTables = (sql: SqlClient, name: string): Sql<string> => {
   const rounds = roundsOf(name)
   const location = sql.onDialectOrElse({

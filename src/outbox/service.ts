@@ -24,9 +24,9 @@ export interface OutboxService {
   readonly newId: () => string
   /** Stores a row, in the current transaction if there is one. */
   readonly add: (row: NewRow) => Effect.Effect<void, WorkflowError | SqlError>
-  /** Gives the statement that stores some rows, and has the table read more often while its commit is awaited. */
+  /** Returns the statement that stores some rows, and polls the table more often for a while, to notice the commit. */
   readonly handOut: (rows: ReadonlyArray<NewRow>) => Effect.Effect<Statement, WorkflowError>
-  /** Has the table read once the current transaction has committed. */
+  /** Makes the relay read the table once the current transaction has committed. */
   readonly wake: Effect.Effect<void>
 }
 

@@ -6,12 +6,13 @@ import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
 import { fstatSync, readdirSync, statSync } from "node:fs"
 
-/** A check reads every open descriptor of the process, so its answer is used for this long. */
+/** A check reads every open descriptor of the process, so its answer is cached for this long. */
 const checkLasts = "1 second"
 
 /**
- * A copy opens the index of the log once for all its connections. This opens nothing, because closing a file drops its locks.
- * Windows has no such list, and its locks belong to a handle.
+ * Counts the copies of SQLite that have a file open: each copy opens the `-shm` file once for all its connections. This
+ * function opens nothing, because closing a file drops its locks. Windows has no `/dev/fd`, but its locks belong to a
+ * handle.
  */
 const countCopies = (file: string): number => {
   const count = Result.try(() => {
@@ -24,7 +25,9 @@ const countCopies = (file: string): number => {
   return Result.getOrElse(count, () => 0)
 }
 
-/** Gives a check that says why another driver must not write to the client's database, if it must not. */
+/**
+ * Returns a check that gives the reason why another driver must not write to the client's database, if there is one.
+ */
 export const checkOfCopies = Effect.fnUntraced(function* (
   sql: SqlClient
 ): Effect.fn.Return<Effect.Effect<string | undefined>, SqlError> {

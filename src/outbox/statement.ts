@@ -5,17 +5,20 @@ import type { NewRow } from "./rows.ts"
 
 /** One INSERT for the app's own driver. Run it once, or again after its transaction has been rolled back. */
 export interface Statement {
-  /** It has the placeholders `$1`, `$2` and so on for PostgreSQL, and `?` for SQLite. */
+  /** The SQL, with the placeholders `$1`, `$2` and so on for PostgreSQL, and `?` for SQLite. */
   readonly text: string
   readonly values: Array<string | null>
-  /** The same as the arguments of a template tag, for the `sql` of Drizzle or Kysely: `sql(...statement.template)`. */
+  /**
+   * The same statement as the arguments of a template tag, for the `sql` of Drizzle or Kysely:
+   * `sql(...statement.template)`.
+   */
   readonly template: readonly [strings: TemplateStringsArray, ...values: Array<string | null>]
 }
 
 /** The text after each value of a row. Every value is a text, because drivers differ in how they send a number. */
 const afterValues = [", ", ", ", ", ", ", CAST(CAST(", " AS text) AS integer), CAST(CAST(", ` AS text) AS ${time}))`]
 
-/** The statement that adds some rows to the table with this name, as stored at a time. */
+/** The statement that adds some rows to the table with this name. `stored` is the time to record in them. */
 export const toInsert = (sql: SqlClient, name: string, rows: ReadonlyArray<NewRow>, stored: number): Statement => {
   const values = rows.flatMap(({ id, line, request, run, starts }) => [
     id,

@@ -1,5 +1,6 @@
-// An app may run SQLite with `synchronous=NORMAL`, under which a power loss undoes the latest commits. SQLite refuses to change
-// that level inside a transaction, so it is raised around ours. Its log is one file, so such a commit saves all earlier ones too.
+// An app may run SQLite with `synchronous=NORMAL`, under which a power loss undoes the latest commits. SQLite refuses
+// to change that level inside a transaction, so it is raised around our transactions. The log is one file, so a synced
+// commit saves all earlier commits too.
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Semaphore from "effect/Semaphore"
@@ -8,7 +9,10 @@ import type { SqlClient } from "effect/sql/SqlClient"
 /** The number of `synchronous=FULL`. */
 const full = 2
 
-/** One transaction must not lower the level that the next has found raised. A client has one connection, so this costs no concurrency. */
+/**
+ * One transaction must not lower the level while the next relies on it. A client has one connection, so the lock costs
+ * no concurrency.
+ */
 const locks = new WeakMap<SqlClient["transactionService"], Semaphore.Semaphore>()
 
 const lockOf = ({ transactionService }: SqlClient): Semaphore.Semaphore => {

@@ -1,4 +1,4 @@
-// The statements on an outbox: those of the app, which may run in its transactions, and those of the relays.
+// The statements on an outbox: the app's statements, which may run in its transactions, and the relays' statements.
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
@@ -17,13 +17,19 @@ import { type Reader, requestOfRow } from "./values.ts"
 /** The statements on one outbox. */
 export interface Table {
   readonly insert: (row: NewRow) => Sql<unknown>
-  /** The statement that adds some rows, as stored at a time. */
+  /** The statement that adds some rows. `stored` is the time to record in them. */
   readonly statement: (rows: ReadonlyArray<NewRow>, stored: number) => Statement
   readonly refused: Sql<ReadonlyArray<Pick<Row, "id" | "run"> & { readonly reason: string }>>
-  /** Each gives a refused row a verdict, which the next round carries out, and says whether there was such a row. */
+  /**
+   * `retry` and `discard` give a refused row a verdict, which the next round carries out. They return whether the row
+   * exists.
+   */
   readonly retry: (id: string) => Sql<boolean>
   readonly discard: (id: string) => Sql<boolean>
-  /** The ready rows, in order. Up to `most` are ready at a time. The rows that lacked a key of `reader` are retried. */
+  /**
+   * The ready rows, in order. Up to `most` rows are ready at a time. Rows refused for a key that `reader` has are
+   * retried.
+   */
   readonly due: (most: number, reader?: Reader) => Sql<Admission & { readonly rows: ReadonlyArray<ReadyRow> }>
   /** Removes rows that the engine has taken. */
   readonly remove: (rows: ReadonlyArray<Row>) => Sql<unknown>
@@ -91,7 +97,10 @@ export const openTable = Effect.fnUntraced(function* (sql: SqlClient, name: stri
     return { ...admission, rows: hasWork || ready > 0 ? yield* asRelay(readyRows(most)) : [] }
   })
 
-  /** An engine that settles no refusal may take a row from one relay after it has refused the row to another. */
+  /**
+   * An engine without `settleRefusal` may accept a row from one relay after refusing it to another. Such a row is
+   * discarded.
+   */
   const remove: Table["remove"] = Effect.fnUntraced(function* (rows) {
     const ids = sql.in(rows.map(({ id }) => id))
     const removed = yield* sql`DELETE FROM ${table} WHERE id IN ${ids} AND reason IS NULL RETURNING id`

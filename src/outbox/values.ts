@@ -36,13 +36,13 @@ const decode = Schema.decodeUnknownSync(Schema.fromJsonString(Request))
 export const requestOfRow = ({ cipher }: Reader, { id, request, run }: Row): Request =>
   decode(refuseSealed(cipher?.open(request, id, placeOf(run)) ?? request))
 
-/** The requests in the table with this name, which must have been checked. */
+/** The requests in the table with this name. The name must have passed `checkTable`. */
 export const requestsIn = (sql: SqlClient, table: string): ValueColumn =>
   appColumn(sql, { table, column: "request", order: "number", orderType: "bigint", place: "'request ' || run" })
 
 /**
- * Has an engine's `Keys` cover a table until the Scope closes. Its rows also move to the current key now, because a refused
- * row can wait for ever, in a database that `pulse keys` may not know of.
+ * Makes an engine's `Keys` cover a table until the Scope closes. The rows are also re-encrypted with the current key
+ * now, because a refused row can wait for ever, in a database that `pulse keys` may not know of.
  */
 export const coverByKeys = Effect.fnUntraced(function* (
   { cipher, keys }: EngineService,

@@ -1,4 +1,5 @@
-// Which worker has which keys. Each worker's record names them, so work can go to one that is able to read it.
+// Finds which worker has which keys. Each worker's record lists its keys, so work can go to a worker that can decrypt
+// it.
 import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
 import * as Schema from "effect/Schema"
@@ -15,7 +16,7 @@ import type { StoreError } from "../runtime/model/WorkflowError.ts"
 /** What a worker that has keys stores about itself. */
 const KeyedInfo = Schema.Struct({
   ...WorkerInfo.fields,
-  /** The key that it writes with. */
+  /** The id of the key that the worker writes with. */
   current: Schema.optionalKey(Schema.NullOr(Schema.String)),
   fingerprints: Schema.optionalKey(Schema.Record(Schema.String, Schema.String))
 })
@@ -25,7 +26,7 @@ const readInfo = Schema.decodeUnknownSync(Schema.fromJsonString(KeyedInfo))
 /** A live worker. */
 export interface KeyHolder extends Omit<WorkerRow, "info">, WorkerInfo {
   readonly current: string | null
-  /** The fingerprints of its keys, by their ids. */
+  /** The fingerprints of the worker's keys, by their ids. */
   readonly keys: ReadonlyMap<string, string>
 }
 
@@ -58,7 +59,8 @@ export const findHolders = (store: Store, cipher: KeyedCipher): Pick<KeyDuties, 
     heirOf: Effect.fnUntraced(function* ({ job, key, taskList, workflow }, missingKey) {
       const workers = yield* serving(taskList, job ? "activities" : "workflows", workflow)
       if (workers.every(({ keys }) => [...keys.keys()].every((id) => own.includes(id)))) return undefined
-      // An heir has every key of the run, or two workers that each lack one would pass it back and forth.
+      // An heir must have every key of the run. Otherwise two workers that each lack a key would pass the run back and
+      // forth.
       const { usage } = yield* countColumns(new Census(), columnsOf(store, ["events", "messages"], key))
       const needed = [...usage.flatMap((used) => used.key ?? []), ...(missingKey ? [missingKey, ...own] : [])]
       return needed.every((id) => own.includes(id)) ? undefined : yield* oneWithAll(workers, needed)

@@ -7,7 +7,10 @@ import { isSealed, keyIdOf } from "../runtime/model/sealed.ts"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
 import type { KeyRecords } from "./sql/keyRecords.ts"
 
-/** Whether a store has values under an id, and the cipher decrypts none of them. It stops at the first that it does. */
+/**
+ * Whether a store has values under an id, and the cipher decrypts none of them. It stops at the first value that
+ * decrypts.
+ */
 const decryptsNone = Effect.fnUntraced(function* (
   store: StoredValues,
   cipher: KeyedCipher,
@@ -31,7 +34,10 @@ const otherKey = (id: string): StoreError =>
     permanent: true
   })
 
-/** Records what some ids of a cipher stand for, and fails if the store knows another key by one of them. */
+/**
+ * Records the fingerprints of some of a cipher's keys. It fails if the store knows a different key under one of their
+ * ids.
+ */
 export const claimIds = Effect.fnUntraced(function* (
   store: StoredValues,
   records: KeyRecords,
@@ -47,14 +53,16 @@ export const claimIds = Effect.fnUntraced(function* (
   const unclaimed = ids.filter((id) => !known.get(id)?.fingerprint)
   for (const id of unclaimed) if (known.has(id) && (yield* decryptsNone(store, cipher, id))) return yield* otherKey(id)
   for (const id of unclaimed) yield* records.addKey(id, fingerprints[id]!)
-  // Another process may have claimed one of them meanwhile.
+  // Another process may have claimed one of the ids meanwhile.
   if (unclaimed.length > 0) yield* read
   if (current === null || (known.get(current)?.generation ?? null) !== null) return
-  // Of keys that come together, nothing says which is the later.
+  // Keys that are first seen together get the same generation, because nothing says which is newer.
   yield* records.promote(known.has(current) ? [current] : unclaimed)
 })
 
-/** Fails if another key has followed the one with this id, as it has for a tool whose keys are still in their earlier order. */
+/**
+ * Fails if a newer key has replaced the key with this id, as happens when a tool still lists its keys in the old order.
+ */
 export const refuseEarlierKey = (records: KeyRecords, id: string): Effect.Effect<void, StoreError> =>
   Effect.flatMap(records.keys, (all) => {
     const own = all.find((record) => record.id === id)?.generation ?? Infinity

@@ -1,4 +1,4 @@
-// Counts what each key holds in a store, and moves it all to the current key.
+// Counts the values under each key in a store, and re-encrypts them all with the current key.
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
@@ -15,7 +15,7 @@ import { type KeyHolder, keyHolders } from "./keyHolders.ts"
 import type { Dialect } from "./sql/Dialect.ts"
 import type { KeyRecords } from "./sql/keyRecords.ts"
 
-/** What a database adds. */
+/** What an SQL store adds to the handling of keys. */
 export interface KeysOptions {
   readonly erase?: Dialect["eraseReplaced"] | undefined
   /** Fails if this process may not move values. */
@@ -24,14 +24,14 @@ export interface KeysOptions {
   readonly addOutbox?: KeyRecords["addOutbox"] | undefined
 }
 
-/** How often a worker with another key is polled, and how many times, to see whether it is still there. */
+/** How often, and how many times, a worker with another key is polled to see whether it is still running. */
 const [pollInterval, mostPolls] = [250, 120]
 
 const nameOf = (key: string | null): string => (key === null ? "plain text" : `with the key "${key}"`)
 
 /**
- * Says so if a live worker does not write as this cipher does. A worker that has just been killed still has its lease, so only
- * one counts that renews it.
+ * Describes a live worker that writes with another key than this cipher, if there is one. A worker that has just been
+ * killed still has its lease, so only a worker that renews its lease counts.
  */
 const findOtherWriter = Effect.fnUntraced(function* (
   store: Store,
@@ -79,7 +79,7 @@ export const keysOf = (store: Store, cipher: KeyedCipher | undefined, options: K
     const writer = yield* findOtherWriter(store, cipher)
     if (writer !== undefined) return yield* cannotReencrypt(writer)
     const moves = yield* Effect.forEach(yield* columns, (column) => moveColumn(cipher, column))
-    // Also if nothing has moved: an earlier call may have been stopped at this point.
+    // Erase even if nothing has moved, because an earlier call may have been stopped at this point.
     const whyNotErased = erase && (yield* erase(rewrite ? Infinity : rewrittenBytes))
     const after = yield* usage
     const newWriter = yield* findOtherWriter(store, cipher)

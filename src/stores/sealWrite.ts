@@ -1,4 +1,4 @@
-// Encrypts the texts of a write. Each is tied to its run's key, and to its place in that run.
+// Encrypts the texts of a write. Each text is tied to its run's key, and to its place in that run.
 import type { KeyedCipher } from "../encryption/cipher.ts"
 import type { EntryRow } from "../runtime/engine/store/Store.ts"
 import { formatAt, placeOf } from "../runtime/engine/store/values.ts"

@@ -1,4 +1,5 @@
-// Encrypts the texts that a store is given, and decrypts those that it gives back.
+// Wraps a store: encrypts the texts that go in, and decrypts the texts that come out. Each text is stored encrypted,
+// beside a copy without its values, which is all that a process without the key can read.
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import type { KeyedCipher } from "../encryption/cipher.ts"
@@ -14,7 +15,10 @@ import { sealWrite } from "./sealWrite.ts"
 
 type Stored<A> = Effect.Effect<A, StoreError>
 
-/** The stored form of a text that has been read, if that is still what is stored. No two encryptions are alike. */
+/**
+ * The stored form of a text that was read earlier, if the store still holds that text. Encrypting it again would
+ * differ.
+ */
 const asStored = (
   cipher: Cipher,
   key: string,
@@ -26,7 +30,7 @@ const asStored = (
 const comparesTexts = (write: Write): boolean =>
   write._tag === "ReopenRun" || (write._tag === "EndTask" && Boolean(write.seen?.progress))
 
-/** Puts the stored forms into a write whose preconditions name texts. */
+/** Replaces the texts in a write's preconditions with their stored forms, so that the store can compare them. */
 const withStoredForms = (store: Store, cipher: Cipher, write: Write): Stored<Write> => {
   if (write._tag === "ReopenRun") {
     return Effect.map(store.runsByKey([write, ...write.descendants].map(({ key }) => key)), (runs) => {
@@ -53,8 +57,8 @@ const withStoredForms = (store: Store, cipher: Cipher, write: Write): Stored<Wri
 }
 
 /**
- * The position of an event that is read where the one at `next` is expected. Only `ContinuedAsNew` may be at a later one, which
- * it names in the part that needs no key.
+ * The position of an event that is read where position `next` is expected. Only `ContinuedAsNew` may have a later
+ * position, which it names in its readable copy.
  */
 const positionOf = (stored: string, next: number): number => {
   const json = withoutSecrets(stored)
@@ -66,15 +70,18 @@ const positionOf = (stored: string, next: number): number => {
   return _tag === "ContinuedAsNew" && position > next ? position : next
 }
 
-/** A process remembers so many runs as stale. One that it forgets is found again when its history is next read. */
+/** A process remembers this many stale runs. A forgotten run is found again when its history is next read. */
 const mostStale = 100_000
 
-/** Events move last, and only if all else has. So a run's history tells its next owner whether anything is left. */
+/**
+ * Events are re-encrypted last, and only if everything else was. So a run's history tells its next owner whether work
+ * is left.
+ */
 const lastEvents: ReadonlyArray<Site> = [...sites.filter((site) => site !== "events"), "events"]
 
 /** A store that keeps no value in plain text. */
 export const withEncryption = (store: Store, cipher: KeyedCipher): Store => {
-  /** The runs of which a value has been read under another key than the current one. */
+  /** The runs that have a value which was read under an older key. */
   const stale = new Set<string>()
   const markStale = (key: string): void => {
     if (stale.add(key).size > mostStale) stale.delete(stale.values().next().value!)
@@ -112,7 +119,7 @@ export const withEncryption = (store: Store, cipher: KeyedCipher): Store => {
     notice._tag === "Settled" && notice.outcome
       ? { ...notice, outcome: () => open(notice.outcome!(), notice.key, placeOf.detail(true)) }
       : notice
-  /** A store knows that an ending is a repeat by its text, so that is encrypted only once. */
+  /** A store recognizes a repeated ending by its text, so each ending is encrypted only once. */
   const endings = new WeakMap<Write, Write>()
   const seal = (write: Write): Write => {
     if (!("ending" in write) || write.ending === null) return sealWrite(cipher, write)

@@ -1,5 +1,6 @@
-// The statements on the table of calls. A row commits with its handler's writes, so it shows that they have taken effect.
-// Rows are removed with age. The horizon is a time: only a call that was first tried before it can have lost its row.
+// The statements on the table of calls. A row commits with its handler's writes, so the row proves that they took
+// effect. Old rows are removed. The horizon is a time: only a call that was first tried before it can have lost its
+// row.
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
@@ -12,21 +13,24 @@ import { horizonOf, prepareCalls } from "./schema.ts"
 export interface Call {
   /** A digest of the activity's name and the idempotency key. */
   readonly id: string
-  /** Any later call may choose the same key again, and nothing tells its age. So the row of such a key loses only its result. */
+  /**
+   * Any later call may choose the same key again, and its age is unknown. So the row of a chosen key loses only its
+   * result.
+   */
   readonly kind: "generated" | "chosen"
-  /** No attempt had its key before this time. */
+  /** No attempt had the call's key before this time. */
   readonly firstTriedAt: number
 }
 
 /** What the table knows of a call. */
 export interface Found {
-  /** `null` if it has no row. `"allowed"` if an operator has said that it has not taken effect. */
+  /** `null` if the call has no row. `"allowed"` if an operator has confirmed that the call has not taken effect. */
   readonly kind: Call["kind"] | "allowed" | null
   readonly result: string | null
   readonly horizon: number
 }
 
-/** How long things last, in milliseconds. */
+/** The options `retention` and `idleTimeout`, in milliseconds. */
 export interface Limits {
   readonly retention: number
   readonly idleTimeout: number
@@ -35,22 +39,25 @@ export interface Limits {
 /** The statements on one table. `claim`, `complete` and `probe` belong in the handler's transaction. */
 export interface Calls {
   readonly find: (call: Call) => Sql<Found>
-  /** Waits for a transaction that holds the call's row. Unless that commits, it takes the row and gives the horizon. */
+  /**
+   * Inserts the call's row and returns the horizon. It first waits for any transaction that holds the row, and returns
+   * `undefined` if that transaction commits.
+   */
   readonly claim: (call: Call) => Sql<number | undefined>
-  /** Stores the result, and says whether the claim still stood. */
+  /** Stores the result, and returns whether the claim's row was still there. */
   readonly complete: (call: Call, result: string) => Sql<boolean>
   /** Fails if the transaction cannot go on. */
   readonly probe: () => Sql<unknown>
-  /** Says whether the call had no row. */
+  /** Adds an `"allowed"` row, and returns whether the call had no row before. */
   readonly allow: (id: string) => Sql<boolean>
-  /** Removes what is older than the retention, and says whether any row is left that will be. */
+  /** Removes the rows that are older than the retention, and returns whether any row is left to remove later. */
   readonly removeOld: () => Sql<boolean>
 }
 
 /** The most rows that one transaction removes. */
 const removedAtOnce = 1000
 
-/** How often old rows are removed, and by how much the horizon allows for clocks that differ. */
+/** How often old rows are removed. It is also the margin by which the horizon allows for differing clocks. */
 export const marginOf = (retention: number): number => Math.ceil(Math.min(retention / 10, 3_600_000))
 
 /** Opens the table with this name, and makes it if it is missing. */
@@ -72,7 +79,7 @@ export const openCalls = Effect.fnUntraced(function* (
     `, set_config('idle_in_transaction_session_timeout', '${idleTimeout < 2 ** 31 ? Math.ceil(idleTimeout) : 0}', true)`
   )
 
-  /** One snapshot has both the row and the horizon. */
+  /** One statement reads the row and the horizon, so that they agree. */
   const find: Calls["find"] = ({ id }) =>
     Effect.map(
       asUpkeep(sql<Found>`SELECT kind, result, ${horizon} FROM (SELECT 1) AS one LEFT JOIN ${table} ON id = ${id}`),
@@ -90,8 +97,8 @@ export const openCalls = Effect.fnUntraced(function* (
   })
 
   /**
-   * An UPDATE would read the table, and so make the serializable transactions of different calls abort each other. The engine
-   * never repeats a call that has succeeded, so the commit must outlast a crash.
+   * This is an upsert, because an UPDATE would read the table and make the serializable transactions of different calls
+   * abort each other. The commit is synced, because the engine never repeats a call that has succeeded.
    */
   const complete: Calls["complete"] = ({ id, kind }, result) =>
     Effect.map(

@@ -1,12 +1,15 @@
-// A service may hold another `SqlClient` than the handler is given. Its writes would commit at once, and again on each retry.
+// A service may hold a different `SqlClient` from the handler's. Its writes would commit at once, and again on each
+// retry.
 import * as Effect from "effect/Effect"
 import { SqlClient } from "effect/sql/SqlClient"
 import { CurrentTransformer, type Transformer } from "effect/sql/Statement"
 
-/** Finds a write also in a `WITH` or after a comment. It cannot see into a function that a `SELECT` calls. */
+/** Matches a write, even in a `WITH` or after a comment. It cannot see into a function that a `SELECT` calls. */
 const writes = /\b(insert|replace|merge)\s[^]*?\binto\b|\bupdate\s[^]*?\bset\b|\bdelete\s+from\b|^\s*(call|truncate)\b/i
 
-/** Gives a handler its client, and runs `refuse` in place of each write that the handler makes through another. */
+/**
+ * Gives a handler its client, and runs `refuse` in place of each write that the handler makes through another client.
+ */
 export const writingOnlyThrough = <A, E, R>(
   sql: SqlClient,
   handler: Effect.Effect<A, E, R>,

@@ -4,7 +4,10 @@ import type { EncryptionError } from "../../runtime/model/sealed.ts"
 import { Stopped } from "../../runtime/supervisor/runAttempt.ts"
 import type { Call } from "./calls.ts"
 
-/** A code that says that the call may have committed is also in `afterActing`, so an equal call keeps its key. */
+/**
+ * Every code that means "the call may have committed" must also be in `afterActing`, so that an equal call keeps its
+ * key.
+ */
 const stop = (category: Category, code: string, message: string): Stopped =>
   new Stopped({ reason: { _tag: "Failed", category, code, message } })
 
@@ -25,7 +28,7 @@ export const resultGone = (): Stopped =>
     "A call with its idempotency key has committed, and ExactlyOnce no longer has the result. For a new action, use another key."
   )
 
-/** The call's row is of another payload. */
+/** The call's row was stored for another payload. */
 export const keyReused = (): Stopped =>
   stop(
     "VALIDATION",
@@ -44,7 +47,7 @@ export const unreadable = ({ message, missingKey }: EncryptionError): Stopped =>
 /** The result would be stored in clear, although the engine's store is encrypted. */
 export const lacksKey = ({ message }: Error): Stopped => stop("SERVICE_UNAVAILABLE", "ENCRYPTION_KEY_MISSING", message)
 
-/** The handler has succeeded, and its transaction is over. */
+/** The handler has succeeded, but its transaction had already ended or been aborted. */
 export const aborted = (): Stopped =>
   stop(
     "VALIDATION",

@@ -14,12 +14,15 @@ import type { Call } from "./calls.ts"
 import { keyReused, unreadable } from "./refusals.ts"
 import { resultPlace } from "./schema.ts"
 
-/** It is stored: add optional keys, and change none. `digest` stands for the payload of a call that has chosen its key. */
+/** A stored shape: add optional keys, and change none. `digest` stands for the payload of a call with a chosen key. */
 const StoredResult = Schema.Struct({ value: Schema.Json, digest: Schema.optionalKey(Schema.String) })
 
 const decode = Schema.decodeUnknownSync(Schema.fromJsonString(StoredResult))
 
-/** Temporal counts an attempt's report against the limit too. A result that the engine would refuse must not commit. */
+/**
+ * Temporal counts the rest of an attempt's report against the limit too. A result that the engine would refuse must not
+ * commit.
+ */
 const resultLimit = sizeLimit - 1024
 
 /** Writes and reads the result of one call. */
@@ -28,7 +31,7 @@ export interface Results {
   readonly read: (stored: string) => Effect.Effect<unknown, Stopped>
 }
 
-/** `cipher` is that of the attempt's engine, if that encrypts. */
+/** `cipher` is the cipher of the attempt's engine, if that engine encrypts. */
 export const resultsOf = (
   codecs: Pick<ActivityDefinition, "payload" | "success">,
   { id, kind }: Call,

@@ -17,7 +17,10 @@ export interface Database extends Pick<Calls, "find" | "claim" | "complete" | "p
   readonly withTransaction: SqlClient["withTransaction"]
 }
 
-/** The call that an attempt belongs to. An inner call is as old as the outermost, and one with no engine as its key. */
+/**
+ * The call that an attempt belongs to. An inner call is as old as the outermost call. Without an engine, its key gives
+ * its age.
+ */
 export const callOf = (activity: string, attempt: LiveAttempt): Call => {
   const { callKey, idempotencyKey } = attempt
   const outermost = outerAttempts(attempt).at(-1) ?? attempt
@@ -31,7 +34,7 @@ export const callOf = (activity: string, attempt: LiveAttempt): Call => {
   }
 }
 
-/** Waiting for an earlier attempt's transaction is no stall of this attempt. */
+/** Heartbeats during a wait for an earlier attempt's transaction, because that wait is not a stall of this attempt. */
 const beatingDuring = <A, E>(attempt: LiveAttempt, wait: Effect.Effect<A, E>): Effect.Effect<A, E> =>
   attempt.heartbeatTimeout === undefined
     ? wait
@@ -43,7 +46,10 @@ const isAborted = (error: SqlError): boolean => chainOf(error).some((link) => te
 const isSqlErrorOf = (reason: SqlError["reason"]["_tag"], error: unknown): boolean =>
   isSqlError(error) && error.reason._tag === reason
 
-/** The client has no reason for a statement in a transaction that the database has ended, so no policy would retry that. */
+/**
+ * The client reports an `UnknownError` for a statement in a transaction that the database has ended, and no policy
+ * retries that. So this probes the transaction, and fails with `lost` if it is gone.
+ */
 const explainingLoss = <A, R>({ probe }: Database, steps: Effect.Effect<A, unknown, R>): Effect.Effect<A, unknown, R> =>
   Effect.catchIf(
     steps,
@@ -55,10 +61,10 @@ const explainingLoss = <A, R>({ probe }: Database, steps: Effect.Effect<A, unkno
       )
   )
 
-/** Another attempt has committed while this one waited for the row. */
+/** Another attempt has committed while this attempt waited for the row. */
 const overtaken = Symbol("overtaken")
 
-/** Gives the call's stored result. If there is none, and there never was, it runs the handler. */
+/** Returns the call's stored result. If the call has never had a result, it runs the handler. */
 export const runOnce = Effect.fnUntraced(function* <R>(
   database: Database,
   { attempt, call, results }: { readonly attempt: LiveAttempt; readonly call: Call; readonly results: Results },
@@ -87,7 +93,8 @@ export const runOnce = Effect.fnUntraced(function* <R>(
     else if (kind !== "allowed") return yield* resultGone()
     const committed = yield* Effect.catchIf(
       database.withTransaction(explainingLoss(database, commit(kind === "allowed"))),
-      // Above READ COMMITTED, a claim that is overtaken fails. Within an outer transaction it would do so again.
+      // Above READ COMMITTED, an overtaken claim fails. It is retried only once, because within an outer transaction it
+      // would fail again.
       (error) => tries === 0 && !hasBegun && isSqlErrorOf("SerializationError", error),
       () => Effect.succeed(overtaken)
     )

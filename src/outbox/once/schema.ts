@@ -8,10 +8,10 @@ import { idOfTable, onPostgres, preparing, runAll, type Sql, time, unlessHas, un
 /** The name of the table of calls if none is given. */
 export const defaultCalls = "pulse_once"
 
-/** The name of the table whose one row names a table of calls, and says which of its rows may have been removed. */
+/** The name of the table whose single row has the id and the horizon of a table of calls. */
 export const horizonOf = (name: string): string => `${name}_horizon`
 
-/** What tells a table of calls from every other. */
+/** The unique id of a table of calls. */
 export const idOfCalls = (sql: SqlClient, name: string): Sql<string> => idOfTable(sql, name, horizonOf(name))
 
 /** The place that an encrypted result is tied to, beside its row's id. */
@@ -21,7 +21,10 @@ export const resultPlace = "result"
 export const resultsIn = (sql: SqlClient, table: string): ValueColumn =>
   appColumn(sql, { table, column: "result", order: "id", orderType: "text", place: `'${resultPlace}'` })
 
-/** `calls.ts` says what each column means. PostgreSQL would keep a sample of the results, which encryption does not reach. */
+/**
+ * `calls.ts` says what each column means. Statistics are off for `result`, because encryption cannot reach their
+ * samples.
+ */
 const createCalls = (sql: SqlClient, name: string): Sql<unknown> =>
   runAll(sql, [
     `CREATE TABLE ${name} (id text PRIMARY KEY, kind text NOT NULL, result text, stored ${time})`,
@@ -29,7 +32,7 @@ const createCalls = (sql: SqlClient, name: string): Sql<unknown> =>
     ...onPostgres(sql, `ALTER TABLE ${name} ALTER result SET STATISTICS 0`)
   ])
 
-/** Makes what is missing. */
+/** Creates the tables that are missing. */
 export const prepareCalls = (sql: SqlClient, name: string): Sql<unknown> => {
   const horizon = horizonOf(name)
   const createHorizon = `CREATE TABLE ${horizon} (singleton integer PRIMARY KEY, id text NOT NULL, horizon ${time} NOT NULL)`

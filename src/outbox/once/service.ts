@@ -15,11 +15,17 @@ import { idOfCalls, resultsIn } from "./schema.ts"
 /** One process's use of a table of calls. */
 export interface ExactlyOnceService extends Database, Pick<Calls, "allow"> {
   readonly sql: SqlClient
-  /** Has an engine's `Keys` cover the results. The Layer needs no engine, so it may meet one only in a handler. */
+  /**
+   * Makes an engine's `Keys` cover the results. The Layer needs no engine, so it may first meet the engine in a
+   * handler.
+   */
   readonly coverBy: (engine: EngineService) => Effect.Effect<void>
 }
 
-/** An empty table sets no timer, so that a `TestEngine` can still tell that a test would hang. */
+/**
+ * Removes old rows for ever. An empty table sets no timer, so that a `TestEngine` can still tell that a test would
+ * hang.
+ */
 const keepRemoving = (
   calls: Calls,
   name: string,

@@ -1,8 +1,8 @@
-// Notices as they pass between processes: a line each, with tabs between its fields. Only the last field may
-// contain a tab, and none a line break.
+// The text form of notices between processes: one line each, with tabs between the fields. Only the last field may
+// contain a tab, and no field may contain a line break.
 import type { Notice } from "../../runtime/engine/store/notices.ts"
 
-/** The notices that are still to be sent. Of those that differ only in their time, it keeps the earliest. */
+/** The notices that are still to be sent. Of notices that differ only in their time, only the earliest is kept. */
 export class PendingNotices {
   readonly #times = new Map<string, number>()
 
@@ -11,7 +11,10 @@ export class PendingNotices {
     if (at < (this.#times.get(line) ?? Infinity)) this.#times.set(line, at)
   }
 
-  /** Takes them out, as messages of at most 7,999 bytes, which is what PostgreSQL allows. Each begins with its sender. */
+  /**
+   * Removes the notices, and returns them as messages of at most 7,999 bytes, PostgreSQL's limit. Each begins with
+   * `sender`.
+   */
   take(sender: string): Array<string> {
     const messages: Array<string> = []
     let bytes = Infinity
@@ -82,6 +85,6 @@ const fromLine = (line: string): Notice => {
   }
 }
 
-/** The notices in a message, unless it is the reader's own. */
+/** The notices in a message, or none if the reader sent the message. */
 export const fromMessage = (message: string, reader: string): ReadonlyArray<Notice> =>
   message.startsWith(reader) ? [] : message.split("\n").slice(1).map(fromLine)

@@ -114,7 +114,7 @@ export const openPostgres = Effect.fnUntraced(function* (
     ...(yield* makeNotices({ name, schema, withSession, withListener }))
   }
   yield* dialect.read({})
-  // On a connection of its own, with no timeout: migrating a large store may take long.
+  // The migration gets its own connection with no timeout, because migrating a large store may take long.
   const prepare = Effect.flatMap(makeClient(connection), (own) =>
     prepareSchema({ ...dialect, sql: own }, schema, settings)
   )

@@ -1,4 +1,4 @@
-// Removes the earlier forms of replaced values from a schema's tables, and from the samples that its planner keeps of them.
+// Removes the earlier forms of replaced values from a schema's tables, and from the planner's statistics.
 import * as Effect from "effect/Effect"
 import { sumAll } from "effect/Number"
 import * as Schedule from "effect/Schedule"
@@ -11,7 +11,10 @@ import { currentName } from "../sql/formats.ts"
 import { valueTables } from "../sql/values.ts"
 import { isLocked } from "./postgresErrors.ts"
 
-/** Waits up to ten seconds until no transaction can see what has been replaced, and says whether none can. A rewrite keeps such rows. */
+/**
+ * Waits up to ten seconds until no transaction can see the replaced rows, and returns whether that is so. A rewrite
+ * would keep rows that a transaction can still see.
+ */
 const awaitReaders = Effect.fnUntraced(function* (sql: SqlClient): Effect.fn.Return<boolean, SqlError> {
   const [now] = yield* sql<{ id: string }>`SELECT CAST(txid_current() % 4294967296 AS text) AS id`
   const isOlder = (column: string) => sql`age(${sql.literal(column)}) > age(CAST(CAST(${now!.id} AS text) AS xid))`
@@ -36,8 +39,8 @@ const whyFailed = (error: SqlError): string => {
 }
 
 /**
- * `Dialect.eraseReplaced`. `CLUSTER` rewrites a table as `VACUUM FULL` does, but can be given a limit for its wait in its own
- * transaction. Without that limit, every write would queue up behind it while a backup reads the table.
+ * `Dialect.eraseReplaced`. `CLUSTER` rewrites a table as `VACUUM FULL` does, but runs in a transaction, where its wait
+ * for the lock can be limited. Without that limit, every write would queue behind it while a backup reads the table.
  */
 export const eraseReplaced = (sql: SqlClient, schema: string, maxBytes: number): Effect.Effect<string | undefined> =>
   Effect.gen(function* () {
@@ -48,7 +51,7 @@ export const eraseReplaced = (sql: SqlClient, schema: string, maxBytes: number):
       FROM pg_class AS own JOIN pg_namespace ON pg_namespace.oid = own.relnamespace
         JOIN pg_index ON indrelid = own.oid AND indisprimary JOIN pg_class AS key ON key.oid = indexrelid
       WHERE nspname = ${schema} AND CAST(own.relname AS text) IN ${sql.in(valueTables.map(currentName))}`
-    // For any other role `ANALYZE` passes over a table with no error.
+    // For a role that does not own a table, `ANALYZE` skips the table without an error.
     if (tables.some(({ is_owned }) => !is_owned)) return notOwner
     const isSmall = sumAll(tables.map(({ bytes }) => bytes)) <= maxBytes
     const isUnseen = isSmall && (yield* awaitReaders(sql))

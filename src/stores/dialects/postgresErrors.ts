@@ -7,8 +7,8 @@ const has = (error: unknown, key: string, values: ReadonlyArray<string>): boolea
   chainOf(error).some((link) => values.includes(textField(link, key) ?? ""))
 
 /**
- * Another process got there first: a unique violation, a serialization failure, a deadlock, or a schema, table or type
- * made twice.
+ * Whether another process got there first: a unique violation, a serialization failure, a deadlock, or a schema, table
+ * or type that was created twice.
  */
 export const isConflict = (error: unknown): boolean =>
   has(error, "code", ["23505", "40001", "40P01", "42P06", "42P07", "42710"])

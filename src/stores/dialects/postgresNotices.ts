@@ -1,5 +1,5 @@
-// Notices by NOTIFY and LISTEN. They are sent after their commit and not in it, because the server lets only one
-// transaction that notifies commit at a time.
+// Notices by NOTIFY and LISTEN. They are sent after their commit and not within it, because PostgreSQL commits only one
+// notifying transaction at a time.
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import * as References from "effect/References"
@@ -18,7 +18,7 @@ export interface Channel {
   readonly name: string
   readonly schema: string
   readonly withSession: WithSession
-  /** For when `withSession` leads to a pooler. */
+  /** Sessions for LISTEN, for when `withSession` leads to a pooler. */
   readonly withListener: WithSession | undefined
 }
 
@@ -33,7 +33,10 @@ const topics: ReadonlyArray<Topic> = ["work", "runs"]
 const channelOf = (schema: string, topic: Topic): string =>
   topic === "work" ? schema : `${schema.slice(0, 55)}/${topic}`
 
-/** Listens for as long as it can. `use` is what to do with a connection. */
+/**
+ * Runs `use` on a connection that can listen, and reconnects after a failure. Behind a pooler without `listenUrl`, it
+ * only logs.
+ */
 const keepListening = (
   { name, withListener, withSession }: Channel,
   use: (session: Session) => Effect.Effect<unknown, Error>

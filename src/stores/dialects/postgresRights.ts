@@ -1,4 +1,4 @@
-// The tables that a migration adds get the owner and the grants of the others, whichever role migrates.
+// The tables that a migration adds get the owner and the grants of the existing tables, whichever role migrates.
 import * as Effect from "effect/Effect"
 import type { SqlError } from "effect/sql/SqlError"
 import type { Statement } from "effect/sql/Statement"
@@ -8,7 +8,10 @@ const tablesIn = ({ sql }: Dialect, schema: string): Statement<object> =>
   sql`SELECT relowner, relacl FROM pg_class
     WHERE relkind = 'r' AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = ${schema})`
 
-/** Takes on the role that owns all tables until the commit, if this role may do so and that role may create tables. */
+/**
+ * Switches to the role that owns all tables until the commit, if the current role may switch and the owner may create
+ * tables.
+ */
 export const actAsOwner = (dialect: Dialect, schema: string): Statement<object> =>
   dialect.sql`WITH tables AS (${tablesIn(dialect, schema)})
     SELECT set_config('role', CAST(pg_get_userbyid(relowner) AS text), true) FROM tables
@@ -16,7 +19,9 @@ export const actAsOwner = (dialect: Dialect, schema: string): Statement<object> 
       AND pg_has_role(relowner, CASE WHEN CAST(current_setting('server_version_num') AS integer) < 160000 THEN 'MEMBER' ELSE 'SET' END)
     GROUP BY relowner HAVING count(*) = (SELECT count(*) FROM tables)`
 
-/** The statements that grant again what a role has on every table now. A grant on only some tables is not widened. */
+/**
+ * The statements that repeat each grant that a role now has on every table. A grant on only some tables is not widened.
+ */
 export const grantsOnAll = (
   dialect: Dialect,
   schema: string

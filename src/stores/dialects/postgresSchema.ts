@@ -8,12 +8,12 @@ import { actAsOwner, grantsOnAll } from "./postgresRights.ts"
 import { configure, idleLimit } from "./postgresSessions.ts"
 
 /**
- * While a migration waits for a table, every worker waits behind it. So it soon gives way, and does so before the
- * server would look for a deadlock and perhaps end a worker's transaction.
+ * While a migration waits for a table, every worker waits behind it. So the migration gives up its wait quickly, before
+ * the server would look for a deadlock and perhaps end a worker's transaction.
  */
 const migrating = configure({ ...idleLimit, lock_timeout: "500ms", statement_timeout: 0 }, "commit")
 
-/** Refuses to make a store that could not hold all text. One that is in use already gets a warning. */
+/** Refuses to create a store in a database that cannot hold all text. A store that already exists gets a warning. */
 const checkEncoding = Effect.fnUntraced(function* ({ name, sql }: Dialect, version: number) {
   const { encoding } = (yield* sql<{ encoding: string }>`SELECT current_setting('server_encoding') AS encoding`)[0]!
   // SQL_ASCII keeps whatever bytes it is given.
@@ -60,7 +60,7 @@ export const prepareSchema = Effect.fnUntraced(function* (dialect: Dialect, sche
   yield* checkEncoding(dialect, version)
   if (version === formatVersion) return
   yield* checkRights(dialect, schema, version)
-  // IF NOT EXISTS would need the right to create schemas even where this one has been made already.
+  // IF NOT EXISTS would need the right to create schemas even if this schema exists.
   if ((yield* sql`SELECT 1 FROM pg_namespace WHERE nspname = ${schema}`).length === 0)
     yield* sql`CREATE SCHEMA ${sql(schema)}`
   const [first, last] = [[sql.unsafe(migrating), actAsOwner(dialect, schema)], yield* grantsOnAll(dialect, schema)]

@@ -1,5 +1,5 @@
-// Lends out connections. Behind a pooler, other programs use the same server process between our transactions, so
-// nothing there may outlast one: no setting, no prepared statement and no LISTEN.
+// Lends out connections. Behind a pooler, other programs use the same server process between our transactions. So no
+// setting, prepared statement or LISTEN may outlast a transaction there.
 import type { BatchStatement, PgConnection, Row } from "@effect/sql-pg/PgConnection"
 import * as PgPool from "@effect/sql-pg/PgPool"
 import * as Effect from "effect/Effect"
@@ -19,7 +19,7 @@ const planning = {
   enable_seqscan: "off",
   enable_hashjoin: "off",
   enable_mergejoin: "off",
-  // Only a plain index scan marks the entries of deleted rows as dead, and most entries of a queue are such.
+  // Only a plain index scan marks the entries of deleted rows as dead, and most index entries of a queue are dead.
   enable_bitmapscan: "off",
   plan_cache_mode: "force_generic_plan",
   // Every statement touches few rows, so compiling it or starting parallel workers costs more than running it.
@@ -39,10 +39,13 @@ const readOnly = { sql: "SELECT current_setting('transaction_read_only') = 'on' 
 
 type Statements = ReadonlyArray<Query>
 
-/** Sends statements in one round trip. It gives the rows of each, after those of any statements of its own. */
+/**
+ * Sends statements in one round trip. It returns the rows of each statement, after the rows of any statements that it
+ * adds.
+ */
 type Send<E = SqlError> = (statements: Statements) => Effect.Effect<ReadonlyArray<ReadonlyArray<Row>>, E>
 
-/** The server took writes once and no longer does, so another has probably taken its place. */
+/** A server that once accepted writes has become read-only, so another server has probably replaced it. */
 export class Demoted extends Error {
   override readonly message = "the server has become read-only, as after a failover. Point the URL at the primary."
 }
@@ -60,8 +63,8 @@ export interface Session {
   /** A transaction of two round trips. If it is left unfinished, its connection is closed, which rolls it back. */
   readonly transaction: Effect.Effect<{ readonly begin: Send; readonly commit: Send }, never, Scope.Scope>
   /**
-   * Listens on each channel once it has its name. It calls `hear` then, and with each payload, until the connection fails
-   * or the server is demoted.
+   * Listens on each channel once its name is available. It calls `hear` then, and with each payload, until the
+   * connection fails or the server is demoted.
    */
   readonly listen: (
     channels: ReadonlyArray<Effect.Effect<string>>,
@@ -84,15 +87,21 @@ const sender =
       results.slice(0, results.length - after.length).map(({ rows }) => rows)
     )
 
-/** For how many milliseconds a server that takes writes is trusted still to do so. The check costs a round trip. */
+/**
+ * For how many milliseconds a server that accepts writes is assumed to still be the primary. The check costs a round
+ * trip.
+ */
 const primaryFor = 250
 
-/** How many milliseconds of work a connection's plans serve. Making them anew takes about a hundredth of that. */
+/**
+ * A connection's plans are replaced after this many milliseconds of work. Planning again takes about a hundredth of
+ * that.
+ */
 const planLife = 2000
 
 /**
- * Runs a statement that the server plans only once. A plan that was made while a table was small may scan it for ever,
- * so now and then a comment changes every text.
+ * Runs a statement that the server plans only once. A plan made while a table was small may scan that table for ever.
+ * So after each `planLife`, a comment changes the text of every statement, which forces a new plan.
  */
 const preparedOn = (connection: PgConnection): Session["write"] => {
   let [spent, generation] = [0, 0]
@@ -110,8 +119,9 @@ const preparedOn = (connection: PgConnection): Session["write"] => {
 }
 
 /**
- * The largest row that the server can send. The driver's default is 16 MiB, which a claim may pass: its budget counts
- * stored bytes, and it returns them as one row of escaped JSON. Our budgets bound each read, so the driver need not.
+ * The largest row that the server can send. A claim may exceed the driver's default of 16 MiB, because its budget
+ * counts stored bytes and it returns them as one row of escaped JSON. Our budgets bound each read, so the driver need
+ * not.
  */
 const maxMessageSize = 2 ** 30
 
@@ -127,7 +137,7 @@ export const makeSessions = Effect.fnUntraced(function* (
   let hasSeenPrimary = false
 
   const open = Effect.fnUntraced(function* (connection: PgConnection): Effect.fn.Return<Session, SqlError> {
-    // A pooler makes up the process id that it gives to a client, since no one process serves it.
+    // A pooler makes up the process id that it gives to a client, because no single process serves that client.
     const [process, mode] = yield* connection.batch([{ sql: "SELECT pg_backend_pid() AS id" }, readOnly])
     const isDirect = process!.rows[0]!.id === connection.processId
     hasSeenPrimary ||= !mode!.rows[0]!.on
@@ -183,8 +193,8 @@ export const makeSessions = Effect.fnUntraced(function* (
   })
 
   /**
-   * Drops a connection whose server only reads, and tries the next, which may reach the new primary. It gives up after
-   * `tries` unused ones.
+   * Drops a connection whose server is read-only, and tries the next connection, which may reach the new primary. It
+   * gives up after `tries` fresh connections.
    */
   const withSession = <A, E>(
     use: (session: Session) => Effect.Effect<A, E>,
@@ -203,6 +213,6 @@ export const makeSessions = Effect.fnUntraced(function* (
         return isOnReplica(error) && left > 0 ? withSession(use, left) : Effect.fail(error)
       })
     })
-  // The pool replaces a dropped connection at once, so the first unused one may date from before the address moved.
+  // The pool replaces a dropped connection at once, so the first fresh connection may date from before the failover.
   return (use) => withSession(use, 2)
 })

@@ -24,7 +24,7 @@ const files = [
   ["key", "sslkey"]
 ] as const
 
-/** Node's options for the parameters of a URL. It reads no file whose place `given` takes. */
+/** Node's TLS options for the parameters of a URL. It reads no file for which `given` has a value. */
 const tlsOptions = Effect.fnUntraced(function* (
   option: string,
   parameters: URLSearchParams,
@@ -47,7 +47,8 @@ const tlsOptions = Effect.fnUntraced(function* (
   const passphrase = parameters.get("sslpassword")
   if (found.key && passphrase) found.passphrase = passphrase
   if (mode === "no-verify") found.rejectUnauthorized = false
-  // Anyone can get a certificate from a public authority, so only a private one may vouch for any name.
+  // Anyone can get a certificate from a public authority, so the host name goes unchecked only with a private
+  // authority.
   if (mode === "verify-ca" && found.ca) found.checkServerIdentity = () => undefined
   const options = { ...found, ...given }
   if ((found.cert || found.key) && !(options.cert && options.key))
@@ -63,7 +64,7 @@ const tlsOptions = Effect.fnUntraced(function* (
   return options
 })
 
-/** Checks the URL in the option named `option`. What `tls` says goes before what the URL says. */
+/** Checks the URL in the option named `option`. `tls` takes precedence over the URL's parameters. */
 export const toAddress = Effect.fnUntraced(function* (
   option: string,
   given: Redacted.Redacted<string> | string,
@@ -79,7 +80,7 @@ export const toAddress = Effect.fnUntraced(function* (
     })
   }
   const parameters = url.searchParams
-  // As in libpq, a + in a path or a password is no space.
+  // As in libpq, a + in a path or a password is not a space.
   const literal = new URLSearchParams(url.search.replaceAll("+", "%2B"))
   const [sslmode, ssl] = ["sslmode", "ssl"].map((name) => parameters.getAll(name).at(-1) || undefined)
   const mode = sslmode ?? (ssl && (switches.get(ssl.toLowerCase()) ?? ssl))

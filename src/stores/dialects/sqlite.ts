@@ -35,13 +35,14 @@ const pragmas = [
   `PRAGMA journal_size_limit = ${maxLogBytes}`,
   // On macOS a plain fsync leaves the data in the drive's cache.
   "PRAGMA fullfsync = ON",
-  // Overwrite what is deleted. That has to be so always: a run's tasks and messages go long before it is purged.
+  // Overwrite deleted data. This must always be on, because a run's tasks and messages are deleted long before it is
+  // purged.
   "PRAGMA secure_delete = ON",
   // A statement that inserts many rows would otherwise keep its undo log in a temporary file.
   "PRAGMA temp_store = MEMORY"
 ]
 
-/** Handing a batch to another thread costs time, which fewer writes than this do not win back. */
+/** Handing a batch to the writer thread costs time, which only a batch of at least this many writes wins back. */
 const worthAThread = 12
 
 /** SQLite's own wait for a lock would block the event loop, so waiting happens here. */
@@ -55,7 +56,7 @@ const isBusy = (error: unknown): boolean => chainOf(error).some((link) => field(
 const isPermanent = (error: unknown): boolean =>
   chainOf(error).some((link) => [18, 20, 275, 1299].includes(field(link, "errcode") as number))
 
-/** Turns off spans for the engine's own statements, and keeps the fiber from yielding while it holds the write lock. */
+/** Disables spans for the engine's own statements, and keeps the fiber from yielding while it holds the write lock. */
 const statementContext = Context.add(
   Context.make(References.TracerEnabled, false),
   Scheduler.PreventSchedulerYield,
@@ -108,12 +109,13 @@ export const openSqlite = Effect.fnUntraced(function* (
   const version = yield* whileOpening(readFormat(name, filename, opening.create ?? true))
   yield* checkVersion(name, version, opening)
   const sql = yield* whileOpening(Effect.andThen(createPrivately(filename), connect(filename, false)))
-  // In this mode SQLite itself keeps every other connection out, and fails if one is there already.
+  // In this mode SQLite keeps every other connection out, and fails if another connection is already open.
   if (risk !== undefined) yield* whileOpening(sql`PRAGMA locking_mode = EXCLUSIVE`)
   yield* whileOpening(sql`PRAGMA journal_mode = WAL`)
   yield* whileOpening(Effect.forEach(pragmas, (pragma) => sql.unsafe(pragma)))
   const { inTransaction, read, unsynced } = connected(sql)
-  // The name may lead elsewhere later, through a link or another working directory. In memory there is no file.
+  // The file's real path. `filename` may later lead elsewhere, through a link or another working directory. In memory
+  // it is empty.
   const [{ file }] = (yield* whileOpening(sql`PRAGMA database_list`)) as [{ file: string }]
   const thread = file === "" || risk !== undefined ? undefined : yield* makeWriterThread(file, pragmas.join(";"))
   const scope = yield* Effect.scope
@@ -121,7 +123,7 @@ export const openSqlite = Effect.fnUntraced(function* (
     onSuccess: ([rows]) => (rows![0] as { data_version: number }).data_version,
     onFailure: () => undefined
   })
-  // Waiting here for the lock that a busy thread holds would take longer than waiting in its line.
+  // While the thread is busy, queueing a write there is faster than waiting here for the lock that the thread holds.
   const isForThread = (size: number): boolean =>
     thread !== undefined && (thread.isBusy || (size >= worthAThread && thread.isReady))
   const inThread = (batch: Omit<Checked, "size">): Effect.Effect<Answer> =>

@@ -14,7 +14,7 @@ export type Run = (statements: ReadonlyArray<Query>) => Effect.Effect<Array<Rows
 export interface Connected {
   readonly read: Run
   readonly inTransaction: <A>(use: (run: Run) => Effect.Effect<A, SqlError>) => Effect.Effect<A, SqlError>
-  /** Runs one statement, and does not wait for the disk. The next commit that does so syncs this one too. */
+  /** Runs one statement without waiting for the disk. The next synced commit makes this statement durable too. */
   readonly unsynced: (statement: Query) => Effect.Effect<Rows, SqlError>
 }
 
@@ -23,7 +23,7 @@ const runOn =
   (statements) =>
     Effect.forEach(statements, (statement) => connection.execute(...statement.compile(), undefined))
 
-/** Nothing here waits for anything but the connection, so no lock is held across a turn of the event loop. */
+/** These calls wait only for the connection, so no lock is held across a tick of the event loop. */
 export const connected = (sql: SqlClient): Connected => {
   const holding = <A>(use: (connection: Connection) => Effect.Effect<A, SqlError>): Effect.Effect<A, SqlError> =>
     Effect.scoped(Effect.flatMap(sql.reserve, (connection) => Effect.uninterruptible(use(connection))))

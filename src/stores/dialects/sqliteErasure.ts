@@ -1,4 +1,4 @@
-// Removes from a file and its log what is left of deleted rows and replaced values, beyond what `secure_delete` overwrites.
+// Erases the traces of deleted rows and replaced values that `secure_delete` leaves in a file and its log.
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Schedule from "effect/Schedule"
@@ -11,7 +11,7 @@ import { tooLargeToRewrite } from "../../runtime/contract/keys.ts"
 import { bound } from "../sql/prepared.ts"
 import type { Run } from "./sqliteConnection.ts"
 
-/** A rewrite holds up every writer and the event loop, so after a purge only a store of at most so many bytes gets one. */
+/** A rewrite blocks every writer and the event loop, so a purge rewrites only a store of at most this many bytes. */
 const maxRewrittenBytes = 32 * 2 ** 20
 
 const usedBytes = `SELECT (page_count - freelist_count) * page_size AS bytes
@@ -23,10 +23,11 @@ const sizeOf = (run: Run): Effect.Effect<number, SqlError> =>
 const backoff = Schedule.jittered(Schedule.min([Schedule.exponential(1, 1.2), Schedule.spaced("1 second")]))
 
 /**
- * When SQLite moves a row to another page, a copy may stay in the unused part of the first. That was so for 6 of 3,003
- * purged runs, among 2,000 that stayed. Only a rewrite of the file removes such copies.
+ * Rewrites a file of at most `maxBytes`, and returns whether it did. The temporary copy of a large file is made on
+ * disk.
  *
- * This rewrites a file of at most so many bytes, and says whether it has. The copy of a large file is made on the disk.
+ * When SQLite moves a row to another page, a copy may stay in the unused part of the old page. That happened to 6 of
+ * 3,003 purged runs, in a store where 2,000 runs stayed. Only a rewrite removes such copies.
  */
 export const rewrite = Effect.fnUntraced(function* (
   sql: SqlClient,
@@ -47,7 +48,10 @@ const emptyLog = (run: Run): Effect.Effect<unknown, SqlError> =>
     schedule: backoff
   })
 
-/** A long read, such as a backup, or a full disk holds the erasure up. After five seconds it goes on in the background. */
+/**
+ * Erases removed rows. A long read, such as a backup, or a full disk can delay that. After five seconds it goes on in
+ * the background.
+ */
 export const eraseRemoved = (sql: SqlClient, run: Run, scope: Scope.Scope): Effect.Effect<void> =>
   Effect.forEach([rewrite(sql, run, maxRewrittenBytes), emptyLog(run)], (step) => Effect.retry(step, backoff)).pipe(
     Effect.forkIn(scope),

@@ -1,4 +1,4 @@
-// What is found out about a SQLite file, or done to it, before a store uses it.
+// Checks and prepares a SQLite file before a store uses it.
 import * as SqliteClient from "@effect/sql-sqlite-node/SqliteClient"
 import * as Effect from "effect/Effect"
 import * as Reactivity from "effect/reactivity/Reactivity"
@@ -41,14 +41,14 @@ export const readFormat = Effect.fnUntraced(function* (name: string, filename: s
   )
 }, Effect.scoped)
 
-/** Makes a missing file, for its owner alone. SQLite gives the `-wal` and `-shm` files the same mode. */
+/** Creates a missing file that only its owner can read. SQLite gives the `-wal` and `-shm` files the same mode. */
 export const createPrivately = (filename: string): Effect.Effect<void, Error> =>
   Effect.try(() => {
     // Closing a descriptor drops all of a process's locks on its file, so a file that exists is not touched.
     if (filename !== ":memory:" && !existsSync(filename)) appendFileSync(filename, "", { mode: 0o600 })
   })
 
-/** SQLite mended the WAL-reset bug in 3.51.3, and in 3.44.6 and 3.50.7 for those lines. */
+/** SQLite fixed the WAL-reset bug in 3.51.3, with backports in 3.44.6 and 3.50.7. */
 const hasWalResetBug = (version: string): boolean => {
   const [major = 0, minor = 0, patch = 0] = version.split(".").map(Number)
   return major === 3 && minor <= 51 && patch < ({ 44: 6, 50: 7, 51: 3 }[minor] ?? Infinity)
@@ -57,7 +57,10 @@ const hasWalResetBug = (version: string): boolean => {
 /** The types that `statfs` gives on Linux for NFS, SMB, CIFS, SMB2 and Ceph. */
 const networkFileSystems = [0x6969, 0x517b, 0xff534d42, 0xfe534d42, 0x00c36400]
 
-/** Why two connections to one file could lose commits, with the fix. That goes for two threads as for two processes. */
+/**
+ * Why two connections to one file could lose commits, with the fix. The risk is the same for two threads as for two
+ * processes.
+ */
 export const riskOfSharing = (version: string, fileSystem: number | undefined): string | undefined => {
   if (hasWalResetBug(version))
     return `This Node.js has SQLite ${version}, whose WAL-reset bug can lose commits in a shared file. Use a Node.js with SQLite 3.51.3 or newer, such as 22.22.3 or 24.15.`

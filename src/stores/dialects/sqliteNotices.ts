@@ -20,10 +20,12 @@ class NoticeFile {
   readonly #descriptor: number
   readonly #name = crypto.randomUUID()
   readonly #pending = new PendingNotices()
-  /** How far it has been read. */
+  /** How far this process has read the file. */
   #offset: number
 
-  /** Whoever may write to the database may write to this. */
+  /**
+   * Opens the file with the database's mode and owner, so that whoever may write to the database may write to it too.
+   */
   constructor(path: string, database: string) {
     const { gid, mode, uid } = Fs.statSync(database)
     this.#descriptor = Fs.openSync(
@@ -46,7 +48,9 @@ class NoticeFile {
     Fs.writeSync(this.#descriptor, this.#pending.take(this.#name).join(end) + end)
   }
 
-  /** The notices of others since the last call. Any that were not read before the file was emptied are lost. */
+  /**
+   * The notices of other processes since the last call. Notices that were unread when the file was emptied are lost.
+   */
   read(): ReadonlyArray<Notice> {
     const { size } = Fs.fstatSync(this.#descriptor)
     const wasEmptied = size < this.#offset
@@ -64,12 +68,15 @@ class NoticeFile {
   }
 }
 
-/** How often `data_version` is read while the file is watched, and otherwise when nothing has happened for a while. */
+/**
+ * The milliseconds between reads of `data_version`: while the file is watched, and while it is not and the store is
+ * idle.
+ */
 const [whileWatched, seldom] = [3000, 400]
 
 /**
- * Without the file or a watch on it, another connection's commit shows only in `dataVersion`. That is then read often
- * after any activity. It is read now and then in any case, to find out when the file has been replaced.
+ * Without the file or a watch on it, another connection's commit shows only in `dataVersion`, which is then polled
+ * often after any activity. Even with a watch it is polled now and then, to notice that the file has been replaced.
  */
 export const makeNotices = Effect.fnUntraced(function* (
   database: string,
@@ -87,7 +94,7 @@ export const makeNotices = Effect.fnUntraced(function* (
     file?.close()
     file = watcher = undefined
   }
-  /** The file only hastens what polling finds, so any failure of it leaves the work to that. */
+  /** The file only speeds up what polling finds anyway, so after any failure it is closed and polling takes over. */
   const orClose = (use: () => void): void => void (Result.isFailure(Result.try(use)) && close())
   const path = `${database}-notices`
   const open = (): void => {

@@ -12,11 +12,11 @@ import { type Answer, type Batch, type Sent, type WriterData, writerProgram } fr
 /** The thread keeps nothing between two batches. With the default, its young generation alone would grow to over 50 MB. */
 const resourceLimits = { maxYoungGenerationSizeMb: 6 }
 
-/** The thread of one store. It is started for the first batch that is worth it. */
+/** The writer thread of one store. It is started for the first batch that is large enough. */
 export class WriterThread {
   readonly #workerData: WriterData
   readonly #numbers = new Map<string, number>()
-  /** Those who wait for an answer, in the order of their batches. */
+  /** The callbacks that wait for an answer, in the order of their batches. */
   readonly #waiting: Array<(answer: Answer) => void> = []
   #worker: Worker | undefined
   #state: "unused" | "starting" | "ready" | "gone" = "unused"
@@ -25,12 +25,15 @@ export class WriterThread {
     this.#workerData = { filename, inode: statSync(filename, { bigint: true }).ino, pragmas }
   }
 
-  /** Whether it has batches to commit, and so is likely to hold the write lock. */
+  /** Whether the thread has batches to commit, and so probably holds the write lock. */
   get isBusy(): boolean {
     return this.#waiting.length > 0
   }
 
-  /** Starts it unless that has been tried, and says whether it can be used. It never can if Node allows no thread, or if another file has taken the name. */
+  /**
+   * Starts the thread on first use, and returns whether it is ready. It never is if Node allows no threads, or if
+   * another file has replaced the database.
+   */
   get isReady(): boolean {
     if (this.#state === "unused") this.#state = Result.isSuccess(Result.try(() => this.#start())) ? "starting" : "gone"
     return this.#state === "ready"
@@ -44,7 +47,7 @@ export class WriterThread {
     })
   }
 
-  /** Lets it finish its batches and close its connection. */
+  /** Lets the thread finish its batches and close its connection. */
   readonly close: Effect.Effect<void> = Effect.callback((resume) => {
     if (this.#state === "unused" || this.#state === "gone") resume(Effect.void)
     this.#state = "gone"

@@ -18,10 +18,13 @@ export interface Batch {
   readonly writes: ReadonlyArray<Sent>
 }
 
-/** The rows that the last write has given, or why there are none. After an error they may be stored all the same. */
+/** The rows of the last write, or why there are none. After an error the writes may still have been stored. */
 export type Answer = ReadonlyArray<object> | "found" | "busy" | Error
 
-/** Answers each batch in turn. Those that have queued up share one transaction, and so one sync. `null` closes its connection. */
+/**
+ * Answers the batches in order. Batches that have queued up share one transaction, and so one sync. The message `null`
+ * closes the connection.
+ */
 export function writerProgram(): void {
   const { parentPort, receiveMessageOnPort, workerData } = process.getBuiltinModule("node:worker_threads")
   const [{ statSync }, { DatabaseSync }] = [
@@ -29,7 +32,7 @@ export function writerProgram(): void {
     process.getBuiltinModule("node:sqlite")
   ]
   const { filename, inode, pragmas } = workerData as WriterData
-  // Another file may have taken the name, before the connection is opened or while it is.
+  // Another file may have replaced the database, before or while the connection is opened.
   if (statSync(filename, { bigint: true }).ino !== inode) process.exit()
   const database = new DatabaseSync(filename)
   if (statSync(filename, { bigint: true }).ino !== inode) process.exit()
