@@ -30,9 +30,9 @@ export type { Statement } from "./statement.ts"
  * The engine refuses a signal whose run does not exist or has ended, and a start whose id has another payload.
  */
 export interface Refused {
-  /** Names the row, for `retry` and `discard`. */
+  /** Identifies the row, for `retry` and `discard`. */
   readonly id: string
-  /** The id of its run. */
+  /** The id of the row's run. */
   readonly run: string
   readonly reason: string
 }
@@ -45,7 +45,9 @@ export class Outbox<_Fix = "provide Outbox.layer() with Layer.provideMerge"> ext
 
 /** How to start a run or a job through the outbox. */
 export type StartOptions<Options> = Omit<Options, "ifExists" | "detached" | "onParentEnd"> & {
-  /** As for a plain start, and judged when the row reaches the engine. By then `"fail"` would have no caller to tell. */
+  /**
+   * As for a plain start, but checked when the row reaches the engine. By then `"fail"` would have no caller to tell.
+   */
   readonly ifExists?: Exclude<IfExists, "fail"> | undefined
 }
 
@@ -103,7 +105,7 @@ export const startOrSignal = <Payload, A>(
 ): Effect.Effect<{ readonly id: string }, WorkflowError | SqlError, Outbox> =>
   Outbox.use((outbox) => addStartOrSignal(outbox, workflow.startOrSignal(payload, options)))
 
-/** Runs calls of this module, and gives their rows as one statement in place of storing them. */
+/** Runs calls of this module, and returns their rows as one statement instead of storing them. */
 const collect = Effect.fnUntraced(function* <A, E, R>(calls: Effect.Effect<A, E, R>) {
   const [outbox, rows] = [yield* Outbox, new Array<NewRow>()]
   const add = (row: NewRow) => Effect.sync(() => void rows.push(row))
@@ -138,7 +140,10 @@ export const statement = <Payload, Options>(
 ): Effect.Effect<Statement & { readonly id: string }, WorkflowError | SqlError, Outbox> =>
   Effect.map(collect(start(definition, payload, options)), ([run, insert]) => ({ ...insert, ...run }))
 
-/** The one INSERT for all that an Effect stores with `start`, `signal` and `startOrSignal`. A driver takes some 5,000 of those. */
+/**
+ * One INSERT for everything that an Effect stores with `start`, `signal` and `startOrSignal`. A driver accepts about
+ * 5,000 rows in one statement.
+ */
 export const statementOf = <E, R>(
   calls: Effect.Effect<unknown, E, R>
 ): Effect.Effect<Statement, E | WorkflowError, R | Outbox> => Effect.map(collect(calls), ([, insert]) => insert)

@@ -18,7 +18,10 @@ export const toSequences = <Row extends Ordered>(rows: ReadonlyArray<Row>): Arra
   return [...Map.groupBy(rows, (row) => rootOf(keysOf(row)[0]!)).values()]
 }
 
-/** Those of the `later` rows that must follow a row, or follow another which must. No relay sends them before that row is taken. */
+/**
+ * The `later` rows that must follow the row `first`, directly or through other rows. No relay sends them before `first`
+ * is accepted.
+ */
 export const followersOf = <Row extends Ordered>(first: Ordered, later: ReadonlyArray<Row>): Array<Row> => {
   const waiting = new Set(keysOf(first))
   return later.filter((row) => {
@@ -28,14 +31,17 @@ export const followersOf = <Row extends Ordered>(first: Ordered, later: Readonly
   })
 }
 
-/** The same rules as conditions on the row that a statement calls `own`. */
+/** The same rules as SQL conditions on the row that a statement calls `own`. */
 export interface Conditions {
   readonly isOfRun: (run: string) => Fragment
-  /** Whether its run has a refused row, called `other`, that meets a condition. */
+  /** Whether the row's run has a refused row, called `other`, that meets a condition. */
   readonly hasRefused: (condition: Fragment) => Fragment
-  /** Whether an earlier row of its line is refused or held. */
+  /** Whether an earlier row of the same line is refused or held. */
   readonly waitsInLine: Fragment
-  /** Whether it has to be held. A start passes the signals that have missed their run, and the signals behind those. */
+  /**
+   * Whether the row must be held. A start overtakes the signals that have missed their run, and the signals behind
+   * them.
+   */
   readonly mustWait: Fragment
 }
 

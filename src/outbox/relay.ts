@@ -1,5 +1,6 @@
-// Hands committed rows to the engine. A relay holds no lock meanwhile, because the engine knows a repeated row by its
-// receipt. So any number of processes may relay the same rows, each in order, and a relay may pause or die at any point.
+// Sends committed rows to the engine. A relay holds no lock meanwhile, because the engine recognizes a repeated row by
+// its receipt. So any number of processes may relay the same rows, each in order, and a relay may pause or die at any
+// point.
 import * as Arr from "effect/Array"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
@@ -21,13 +22,16 @@ import { requestOfRow } from "./values.ts"
 
 const batch = 100
 
-/** The table is read at least once in so many milliseconds, for the rows of a process that has died. */
+/** The table is read at least this often, in milliseconds, to find the rows of a process that has died. */
 const pollInterval = 1000
 
-/** The stuck rows are counted for the engine once in so many milliseconds, and when they change. */
+/** The stuck rows are counted for the engine this often, in milliseconds, and whenever they change. */
 const reportInterval = 60_000
 
-/** For so many milliseconds a row whose key this process lacks is left to other relays. Then it is listed as refused. */
+/**
+ * If this process lacks a row's key, it leaves the row to other relays for this many milliseconds. Then it refuses the
+ * row.
+ */
 const keyGrace = 5000
 
 const send = Effect.fnUntraced(function* (
@@ -41,7 +45,9 @@ const send = Effect.fnUntraced(function* (
   return yield* orSignal ? engine.startOrSignal(start, { ...orSignal, to, receipt }) : engine.start(start)
 })
 
-/** Why a row stays in the table. The engine is down, the row is left for later or to another relay, or it is refused. */
+/**
+ * Why a row stays in the table: the engine is down, the row is left for later or for another relay, or it is refused.
+ */
 type Stop = { readonly _tag: "Down" | "Left"; readonly problem: string } | { readonly _tag: "Refused" }
 
 const missedBy: Partial<Record<WorkflowError["reason"]["_tag"], Refusal["missed"]>> = {
@@ -60,7 +66,8 @@ const relayRow = Effect.fnUntraced(
     const lacks = cause instanceof EncryptionError ? cause.missingKey : undefined
     if (lacks !== undefined && (yield* Clock.currentTimeMillis) < row.round + keyGrace) return { _tag: "Left", problem }
 
-    // Another relay may have delivered the row since, or may be about to. The engine decides between the two.
+    // Another relay may have delivered the row since, or may be about to. The engine decides which relay's result
+    // counts.
     const settled = yield* Effect.result(engine.settleRefusal?.(sent.failure, row.receipt) ?? sent.failure)
     if (Result.isSuccess(settled)) return undefined
     const { message, reason } = settled.failure
@@ -81,7 +88,10 @@ const relayInOrder = Effect.fnUntraced(function* (engine: EngineService, table: 
   return { taken: rows, stop: undefined, left: 0 }
 })
 
-/** Tells the engine how many rows are stuck. A failure is left to the relay to log, and the next report makes up for it. */
+/**
+ * Tells the engine how many rows are stuck. A failure is ignored: the relay logs outages, and the next report catches
+ * up.
+ */
 const report = ({ outboxes }: EngineService, table: Table): Effect.Effect<void> =>
   Effect.zipWith(table.countStuck(), Clock.currentTimeMillis, (counts, at) => ({ ...counts, at })).pipe(
     Effect.flatMap(outboxes.save),
@@ -91,7 +101,10 @@ const report = ({ outboxes }: EngineService, table: Table): Effect.Effect<void> 
 /** Relays rows for as long as it runs. `polling` is told when there is a new row. */
 export const relay = (engine: EngineService, table: Table, polling: Polling): Effect.Effect<void> => {
   const reporting = new Polling()
-  /** How many of the oldest ready rows this relay has left in its last pass. They must not fill its batches. */
+  /**
+   * How many of the oldest ready rows this relay left in its last pass. The next batch is larger by that, so they do
+   * not fill it.
+   */
   let left = 0
   let lastProblem: string | undefined
   const relayDue = Effect.gen(function* () {
@@ -100,7 +113,7 @@ export const relay = (engine: EngineService, table: Table, polling: Polling): Ef
       concurrency: "unbounded"
     })
     const [taken, stops] = [results.flatMap((result) => result.taken), results.flatMap(({ stop }) => stop ?? [])]
-    // A statement takes only so many parameters: 32,766 on SQLite.
+    // The rows are removed in chunks, because a statement takes at most 32,766 parameters on SQLite.
     for (const part of Arr.chunksOf(taken, batch)) yield* table.remove(part)
     left = sumAll(results.map((result) => result.left))
     const has = (tag: Stop["_tag"]): boolean => stops.some(({ _tag }) => _tag === tag)

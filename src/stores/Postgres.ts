@@ -42,7 +42,7 @@ export interface Options extends DatabaseOptions {
   readonly listenUrl?: Redacted.Redacted<string> | string | undefined
   /** A schema for effect-pulse alone, `"pulse"` by default. It is made if it is missing. */
   readonly schema?: string | undefined
-  /** For a private certificate authority, or a client certificate. It goes before what a URL says. */
+  /** For a private certificate authority, or a client certificate. It takes precedence over the URL's parameters. */
   readonly tls?: boolean | ConnectionOptions | undefined
   /** How long a query may take before the server stops it and its connection is given up, 10 seconds by default. */
   readonly timeout?: Duration.Input | undefined

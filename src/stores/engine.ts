@@ -28,7 +28,7 @@ export interface DatabaseEncryption extends Encryption {
   readonly mode?: "on" | "off" | "asStored" | undefined
 }
 
-/** What the engine on either database may be told. */
+/** The options that the engine takes on SQLite and on PostgreSQL. */
 export interface DatabaseOptions extends EngineOptions {
   /**
    * `false` refuses a store of an earlier format, in place of migrating it.
@@ -52,7 +52,7 @@ export interface DatabaseOptions extends EngineOptions {
   readonly encryption?: DatabaseEncryption | undefined
 }
 
-/** The names of those options. */
+/** The names of the `DatabaseOptions`. */
 export const databaseOptionNames: OptionNames<DatabaseOptions> = {
   create: true,
   retention: true,
@@ -65,24 +65,27 @@ const encryptionNames: OptionNames<DatabaseEncryption> = { keys: true, mode: tru
 /** How long `checkKey` waits for the store. An outbox must take rows while the store is down. */
 const keyCheckTimeout = "250 millis"
 
-/** `checkKey` for a process that does not encrypt. While the store does not answer, its last answer holds. */
+/** `checkKey` for a process that does not encrypt. While the store is silent, the store's last answer is used. */
 const makeKeyCheck = (dialect: Dialect, wasEncrypted: boolean): Effect.Effect<void, StoreError> => {
   let isOn = wasEncrypted
   const refresh = Effect.map(isEncrypted(dialect), (found) => (isOn = found))
-  // A query can take long to give up, so it has a fiber of its own.
+  // A query can be slow to stop, so it runs in its own fiber.
   return Effect.forkDetach(Effect.ignore(refresh)).pipe(
     Effect.flatMap((fiber) => Effect.timeoutOption(Fiber.await(fiber), keyCheckTimeout)),
     Effect.flatMap(() => (isOn ? keyRequired(dialect) : Effect.void))
   )
 }
 
-/** A tool that has keys by chance must neither decrypt a store nor turn its encryption on. */
+/** A tool that happens to have keys must neither decrypt a store nor enable its encryption. */
 const notEncrypted = ({ name }: Dialect): StoreError =>
   cannotReencrypt(
     `${name} is not encrypted, and pulse does not change that. Start your app with the option encryption first.`
   )
 
-/** A tool may only be reading, so it claims the id of its key no sooner than it writes. `check` is that of `reencrypt`. */
+/**
+ * A tool may only be reading, so it registers the id of its key only at its first write. `check` runs before
+ * `reencrypt`.
+ */
 const asTool = (
   dialect: Dialect,
   store: Store,
@@ -111,7 +114,7 @@ export const engineWithKeys = (
     keys: keysOf(store, cipher, options)
   }))
 
-/** The engine on a database. Its keys are checked before that is opened. */
+/** The engine on a database. The keys are checked before the database is opened. */
 export const engineOn = Effect.fnUntraced(function* (
   open: Effect.Effect<Dialect, StoreError, Scope.Scope>,
   options: DatabaseOptions

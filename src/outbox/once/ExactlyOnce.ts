@@ -30,7 +30,10 @@ export class ExactlyOnce<_Fix = "provide ExactlyOnce.layer() to the worker"> ext
   ExactlyOnceService
 >()("effect-pulse/ExactlyOnce") {}
 
-/** The attempts that have committed or found their result. A second transaction would be taken for a repeat of the first. */
+/**
+ * The attempts that have committed or found their result. A second transaction in one attempt would be mistaken for a
+ * repeat.
+ */
 const settled = new WeakSet<object>()
 
 const misuse = (activity: string, problem: string): Effect.Effect<never> =>
@@ -99,8 +102,8 @@ export const inTransaction = <Payload, Success, R = never>(
 }
 
 /**
- * Lets a call that has failed with `REPEAT_TOO_LATE` run when it is resumed, once you know that it has never committed. That
- * failure has the `id`. `false` if the call has a row.
+ * Lets a call that has failed with `REPEAT_TOO_LATE` run when it is resumed. Use it once you know that the call has
+ * never committed. The failure's message has the `id`. Returns `false` if the call has a row.
  */
 export const allow = (id: string): Effect.Effect<boolean, SqlError, ExactlyOnce> =>
   ExactlyOnce.use((once) => once.allow(id))
