@@ -8,7 +8,7 @@ export interface Answer extends Pick<SignalMessage, "signal" | "key" | "keyless"
   readonly outcome: Outcome
 }
 
-/** The answer to a request that a run has ended without taking. It stands if the run is resumed. */
+/** The answer to a request that its run ended without taking. The answer still holds if the run is resumed. */
 export const turnedAway = ({ key, keyless = false, signal }: SignalMessage): Answer => ({
   signal,
   key,
@@ -21,8 +21,9 @@ export const isTurnedAway = (answer: Outcome): boolean =>
   answer._tag === "Aborted" && answer.reason._tag === "AlreadyEnded"
 
 /**
- * Stands for what an answer has told its caller. The words of our own errors may change, so they do not count. Nor do
- * secrets: a digest could be used to guess one, and an export has only stand-ins for them.
+ * A digest of what an answer has told its caller. It leaves out the wording of our own errors, which may change. It
+ * also leaves out secrets: a digest could be used to guess a secret, and an exported history has only placeholders for
+ * them.
  */
 export const digestOfAnswer = (answer: Outcome): string => {
   const outcome = withholdSecrets(answer)
@@ -30,16 +31,16 @@ export const digestOfAnswer = (answer: Outcome): string => {
   return digestOfJson([outcome._tag, outcome._tag === "Failed" && outcome.declared ? outcome.error : null])
 }
 
-/** The reason for parking a run whose code would not answer a request as it has been answered. */
+/** The reason for parking a run whose code now gives a request a different answer than history has. */
 export const changedAnswer = (update: string): string =>
   `The code no longer matches the run's history. It does not give a request ${update} the answer that the ` +
   "caller has been given. Deploy code that matches, and the run carries on."
 
-/** The answers that a body gives. A replay must give each one that history has. */
+/** The answers that a body gives to requests. A replay must give every answer that history has. */
 export class Answers {
-  /** Those that are still to be recorded. */
+  /** The answers that history does not have yet. */
   readonly unrecorded: Array<Answer> = []
-  /** Those that a replay has yet to give again, by key. Before format 3 they have no digest. */
+  /** The recorded answers that the replay must still give, by request key. Before format 3 they have no digest. */
   readonly #expected = new Map<string, EventOf<"RequestAnswered">>()
   readonly #halt: (problem: string) => void
 
@@ -51,7 +52,7 @@ export class Answers {
     this.#expected.set(recorded.key, recorded)
   }
 
-  /** The outcome is copied, because the body may change its value before it is stored. */
+  /** Answers a request. The outcome is copied, because the body may change the value before it is stored. */
   give({ key, keyless = false, signal }: SignalMessage, outcome: Outcome): void {
     const recorded = this.#expected.get(key)
     this.#expected.delete(key)
@@ -61,7 +62,7 @@ export class Answers {
       this.#halt(changedAnswer(signal))
   }
 
-  /** Parks the run if its replay has ended without giving them all. */
+  /** Parks the run if its replay has ended without giving every recorded answer. */
   endReplay(): void {
     for (const recorded of this.#expected.values())
       if (recorded.digest !== undefined) this.#halt(changedAnswer(recorded.signal))

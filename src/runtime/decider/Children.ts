@@ -12,7 +12,7 @@ interface Child {
   readonly step: number
   readonly id: Deferred.Deferred<string, WorkflowError>
   readonly outcome: Deferred.Deferred<Outcome, WorkflowError>
-  /** Whether a body that succeeds or continues waits for it. */
+  /** Whether a body that succeeds or continues as new waits for this child. */
   readonly isAwaited: boolean
   cancelled: boolean
 }
@@ -68,13 +68,16 @@ export class Children implements StarterService {
     })
   }
 
-  /** Waits for the ends of the children that the body has started and left running, also of any that it starts meanwhile. */
+  /** Waits until the awaited children have ended, including children that the body starts during the wait. */
   awaitAll(): Effect.Effect<void> {
     const awaited = this.#attached.size === 0 ? [] : [...this.#attached].filter(({ isAwaited }) => isAwaited)
     return awaited.length === 0 ? Effect.void : Effect.flatMap(awaitEnds(awaited), () => this.awaitAll())
   }
 
-  /** Cancels the children that are still attached, and waits for their ends. Those that were started after a step go on. */
+  /**
+   * Cancels the attached children and waits until they have ended. An awaited child whose step is later than
+   * `sparedAfter` keeps running.
+   */
   stopAll(sparedAfter = Infinity): Effect.Effect<void> {
     if (this.#attached.size === 0) return Effect.void
     return this.#stop([...this.#attached].filter(({ isAwaited, step }) => !isAwaited || step <= sparedAfter))

@@ -58,7 +58,7 @@ export interface DeciderOptions {
   /** Whether the engine encrypts what it stores. */
   readonly isEncrypted?: boolean
   readonly telemetry: Context.Context<never>
-  /** Whether the run has a version marker. One that is not `wanted` is never added, and only a replay finds it. */
+  /** Whether the run has a version marker. A marker that is not `wanted` is never added, so only a replay finds it. */
   readonly patched: (name: string, wanted?: boolean) => boolean
   readonly roundsIntegers: () => boolean
   readonly onHalt: () => void
@@ -69,12 +69,12 @@ export interface DeciderOptions {
   readonly entryBounds?: EntryBounds
 }
 
-/** What a fiber is doing when its body may have to pause for signals. */
+/** What a fiber is doing when the body may have to pause for signals that the inbox has kept back. */
 export type FetchOccasion = "receive" | "sleep of zero"
 
 /**
  * Runs a workflow's body as ordinary fibers. It is synchronous and does no I/O: each input runs every fiber until it
- * waits again, and leaves what they asked for in `commands`. The same inputs always give the same commands.
+ * waits again, and leaves what the fibers asked for in `commands`. The same inputs always give the same commands.
  */
 export class Decider implements StepContext, ReceiverContext {
   readonly commands: Array<Command> = []
@@ -89,13 +89,16 @@ export class Decider implements StepContext, ReceiverContext {
     (blockedOn) => blockedOn === this || blockedOn === this.mailbox,
     (message) => this.#warn(message)
   )
-  /** Is set by whoever records its history. */
+  /** Whether the history is long enough to continue as new. `Execution` sets this function. */
   isHistoryLong: () => boolean = constFalse
-  /** Is set by the same: whether the inbox has kept back a signal of this channel that the body should have by now. */
+  /**
+   * Whether the inbox has kept back a signal of this channel that the body should have by now. `Execution` sets this
+   * function.
+   */
   isOwed: (channel: Channel, occasion: FetchOccasion) => boolean = constFalse
   /** The channels that the body is paused for, and the step of the timer that ends the pause. */
   fetching: { readonly step: number; readonly channels: ReadonlyArray<Channel> } | undefined
-  /** The references of the signals that an operator has let it discard, if they do not fit their Schemas. */
+  /** The references of the signals that an operator lets the body discard, if they do not fit their Schemas. */
   discards: ReadonlyArray<string> = []
   readonly #options: DeciderOptions
   readonly #writer: Writer
@@ -114,9 +117,9 @@ export class Decider implements StepContext, ReceiverContext {
     const { isEncrypted = false, patched, rules } = options
     this.#writer = {
       rules,
-      // Format 1 took values that changed on the way. A marker tells its runs from those of format 2.
+      // Format 1 accepted values that encoding changed. A marker tells runs of format 1 from runs of format 2.
       allowsInexact: () => !rules.checksRequests && !patched(`${refusedPrefix}${this.#steps}`),
-      // The marker keeps a refusal in place on replay, if encryption has been turned on since.
+      // With the marker, a replay still refuses a secret that was refused before encryption was turned on.
       allowsSecret: () => !rules.checksRequests || (isEncrypted && patched(`${secretPrefix}${this.#steps}`))
     }
     this.sandbox = new Sandbox({
@@ -147,12 +150,12 @@ export class Decider implements StepContext, ReceiverContext {
     })
   }
 
-  /** Whether the run must be given no value that has a `Redacted`, because that would be stored in clear. */
+  /** Whether the run must refuse values that contain a `Redacted`, because the engine would store them in clear. */
   get refusesSecrets(): boolean {
     return this.#options.rules.checksRequests && !this.#options.isEncrypted
   }
 
-  /** Starts the body, at `startAt` if that is later. */
+  /** Starts the body, which first sleeps until `startAt` if that time is later than `at`. */
   start(at: number, payload: Schema.Json, startAt = at): void {
     const { code } = this.#options
     const input = this.decoded(code.definition.payload, payload, "The run's payload")
@@ -251,7 +254,7 @@ export class Decider implements StepContext, ReceiverContext {
     return millis === Infinity ? Effect.never : Effect.andThen(this.#timer(Math.ceil(millis)), this.#wakeUp)
   }
 
-  /** A timeout of zero is no timer, but must not pass the signals that wait either. */
+  /** A sleep of zero starts no timer, but it must not overtake the signals that wait in the inbox. */
   readonly #yieldToSignals = Effect.callback<void>(
     (resume) => {
       const goOn = (): void => resume(Effect.yieldNow)
@@ -260,7 +263,10 @@ export class Decider implements StepContext, ReceiverContext {
     { blockedOn: this }
   )
 
-  /** A forked fiber, such as a reminder, would have ended with the body. So it sleeps on while the body waits for children. */
+  /**
+   * Runs after each sleep. A forked fiber, such as a reminder, would have ended with the body. So that fiber stays
+   * asleep while the body only waits for its children.
+   */
   readonly #wakeUp = Effect.withFiber((fiber) =>
     this.#ending.isAwaitingChildren && !this.#receiver.outlastsBody(fiber) ? this.mailbox.held : Effect.void
   )
@@ -274,9 +280,10 @@ export class Decider implements StepContext, ReceiverContext {
   }
 
   /**
-   * A fiber may only look for a signal, as with a timeout of zero, and must find one that has been sent. So if the inbox has
-   * kept it back, all fibers pause until it is in the mailbox. A marker tells a replay where that was. Its name counts the
-   * history's inputs and not the body's waits, which a deploy may change.
+   * Pauses all fibers until the signals that the inbox has kept back are in the mailbox, and returns whether it has
+   * paused them. A fiber that only polls, as with a timeout of zero, must find a signal that has been sent. A marker
+   * tells a replay where the pause was. The marker's name counts the history's inputs and not the body's waits, which a
+   * deploy may change.
    */
   #fetch(channels: ReadonlyArray<Channel>, occasion: FetchOccasion, onFetched: () => void): boolean {
     const isFetched = (channel: Channel): boolean =>
@@ -297,7 +304,7 @@ export class Decider implements StepContext, ReceiverContext {
     return true
   }
 
-  /** A marker keeps the answer, because a replay cannot tell how long its history was at this point. */
+  /** A marker records the answer, because a replay cannot tell how long the history was at this point. */
   #shouldContinueAsNew(): boolean {
     const name = `${longPrefix}${++this.#looks}`
     return (this.#isLong ||= (this.sandbox.replaying || this.isHistoryLong()) && this.#options.patched(name))

@@ -39,9 +39,12 @@ const losesReadAhead = (signal: string): string =>
   `The workflow's body would continue as new while a Stream or a Queue holds a signal "${signal}" that it has read ahead, ` +
   "which would be lost. Put Stream.take before any operator that buffers or runs concurrently, or receive in a plain loop."
 
-/** Holds a body's root fiber and ends it: it waits for the body's children, runs its finalizers, and gives the last command. */
+/**
+ * Holds a body's root fiber. When the body ends, this class waits for its children, runs its finalizers and issues the
+ * last command.
+ */
 export class Ending {
-  /** Set while nothing but its children keeps the body from ending. */
+  /** Set while the body has finished its own work and only waits for its children. */
   isAwaitingChildren = false
   /** Set while the finalizers of a body that has failed are running. */
   isUnwinding = false
@@ -51,7 +54,7 @@ export class Ending {
   #root: Fiber.Fiber<unknown, unknown> | undefined
   #cancellation: Outcome | undefined
   #continuation: { readonly payload: Schema.Json } | undefined
-  /** Ends the wait for children that comes before `continueAsNew`. */
+  /** A cancellation completes this, to end the wait for children that comes before `continueAsNew`. */
   #cancelled: Deferred.Deferred<void> | undefined
 
   constructor(decider: EndingContext, parts: EndingParts) {
@@ -92,13 +95,13 @@ export class Ending {
     return Effect.interrupt
   }
 
-  /** Is called whenever every fiber waits. It gives the last command if the body has ended. */
+  /** Issues the last command if the body has ended. The decider calls this whenever every fiber waits. */
   check(): void {
     const exit = this.#root?.pollUnsafe()
     if (exit !== undefined) this.#finish(exit)
   }
 
-  /** The wait of a body that succeeds or continues as new. */
+  /** Waits for the children of a body that succeeds or continues as new. */
   #awaitChildren(): Effect.Effect<void> {
     const awaited = this.#parts.children.awaitAll()
     this.isAwaitingChildren = awaited !== Effect.void
@@ -106,8 +109,9 @@ export class Ending {
   }
 
   /**
-   * A body that continues waits for what it has started, as one that succeeds has done. Other children stop before anything is
-   * undone. Those that the body started as it failed, and those that a finalizer starts, are waited for at the very end.
+   * Runs the body's finalizers. A body that continues as new first waits for its children, as a successful body already
+   * has. Other children are cancelled before any step is undone. Children that the body started while failing, or that
+   * a finalizer starts, are awaited at the very end.
    */
   #unwind(scope: Scope.Closeable, exit: Exit.Exit<unknown, unknown>): Effect.Effect<void> {
     const { children, onset } = this.#parts

@@ -3,11 +3,14 @@ import { factsOf, type FailedAttempt } from "../model/ActivityError.ts"
 import type { Failure } from "../model/failure.ts"
 import type { Outcome } from "../model/history.ts"
 
-/** The failure that a run has ended by, if an activity's has ended it. */
+/** The activity failure that has ended a run, if there is one. */
 export const failureIn = (outcome: Outcome): Failure | undefined =>
   outcome._tag === "Succeeded" ? undefined : outcome.failure
 
-/** When some attempts began to fail with a code, if the last of them did. */
+/**
+ * When the latest unbroken series of attempts with this error code began to fail. It is undefined if the last attempt
+ * has another code.
+ */
 const beganAt = (attempts: ReadonlyArray<FailedAttempt>, code: string): number | undefined =>
   attempts[attempts.findLastIndex(({ cause }) => factsOf(cause).code !== code) + 1]?.endedAt
 
@@ -15,19 +18,19 @@ const beganAt = (attempts: ReadonlyArray<FailedAttempt>, code: string): number |
 const isTimeout = (outcome: Outcome): boolean =>
   outcome._tag === "Failed" && textField(outcome.error, "_tag") === "TimeoutError"
 
-/** The latest failure of each step that has had one. */
+/** The latest failure of each step that has had a failure. */
 export class FailedSteps {
-  /** The latest among those of the open steps. */
+  /** The most recent failure of any open step. */
   latest: Failure | undefined
-  /** By step, in the order in which they happened. */
+  /** The latest failure of each open step, by step number, oldest first. */
   readonly #open = new Map<number, Failure>()
   readonly #final = new Map<number, Failure>()
   /** The failure of a step that the latest timer or cancellation has stopped while it was being retried. */
   #cutShort: Failure | undefined
-  /** Whether the body has begun another step since then, which may be a fallback. */
+  /** Whether the body has begun another step, which may be a fallback, since `#cutShort` was set. */
   #hasMovedOn = false
 
-  /** `earlier` are the step's other attempts, with those before a resume. */
+  /** Notes a failed attempt. `earlier` holds the step's other attempts, including attempts from before a resume. */
   attemptFailed(step: number, activity: string, attempt: FailedAttempt, earlier: ReadonlyArray<FailedAttempt>): void {
     const [{ code }, at, before] = [factsOf(attempt.cause), attempt.endedAt, this.#open.get(step)]
     this.latest = { activity, code, at, since: before?.code === code ? before.since : (beganAt(earlier, code) ?? at) }
@@ -35,7 +38,7 @@ export class FailedSteps {
     this.#open.set(step, this.latest)
   }
 
-  /** An activity has ended, or a resume has given it new retries. */
+  /** Notes that an activity has ended, or that a resume has given it new retries. */
   close(step: number, hasFailed: boolean): void {
     const failure = this.#open.get(step)
     if (failure === undefined) return
@@ -48,7 +51,7 @@ export class FailedSteps {
     this.#final.set(step, failure)
   }
 
-  /** The body has stopped an activity or a child. */
+  /** Notes that the body has cancelled an activity or a child. */
   stopped(step: number): void {
     const failure = this.#open.get(step) ?? this.#final.get(step)
     if (failure === undefined) return
@@ -60,12 +63,15 @@ export class FailedSteps {
     this.#hasMovedOn = true
   }
 
-  /** A timer has fired or a cancellation has come. What an earlier one has stopped explains nothing from now on. */
+  /**
+   * Notes that a timer has fired or a cancellation has arrived. A step that was cut short earlier no longer explains
+   * the outcome.
+   */
   interrupted(): void {
     this.#cutShort = undefined
   }
 
-  /** Adds to an outcome the failure of the step that it names, or else of the one that was cut short. */
+  /** Adds to an outcome the failure of the step that it names, or else the failure of the step that was cut short. */
   explain(outcome: Outcome): Outcome {
     if (outcome._tag === "Succeeded") return outcome
     const cutShort = this.#hasMovedOn && !isTimeout(outcome) ? undefined : this.#cutShort

@@ -3,14 +3,15 @@ import * as Predicate from "effect/Predicate"
 import { chainOf } from "../../internal/errors.ts"
 
 /**
- * Finds how many steps a body had begun when it began to fail. A child with a later step, such as an alert in
- * `Effect.tapError`, was started because of the failure, and so is not cancelled by it.
+ * Finds a failure's onset: the number of steps that the body had begun when it began to fail. A child with a later
+ * step, such as an alert in `Effect.tapError`, was started because of the failure, so the failure does not cancel that
+ * child.
  */
 export class FailureOnset {
-  /** The onset of the failure that the body is dealing with. An error that it raises meanwhile continues that failure. */
+  /** The onset of the failure that the body is handling. An error that the body raises meanwhile has the same onset. */
   #current: number | undefined
   #cancellation = Infinity
-  /** The onset of each error. Of the errors that are no objects, only the latest is kept. */
+  /** The onset of each error that is an object. Of primitive errors, only the latest is kept, in `#primitive`. */
   #errors: WeakMap<object, number> | undefined
   #primitive: { readonly error: unknown; readonly onset: number } | undefined
 
@@ -19,7 +20,10 @@ export class FailureOnset {
     return Math.min(this.#current ?? Infinity, this.#cancellation)
   }
 
-  /** The body gets news: a signal, or the end of a step. Its failure goes on only if it passes the same error on. */
+  /**
+   * Notes that a signal has arrived or a step has ended. The current failure then continues only if the body passes the
+   * same error on.
+   */
   movedOn(): void {
     this.#current = undefined
   }
@@ -28,7 +32,7 @@ export class FailureOnset {
     this.#cancellation = Math.min(this.#cancellation, steps)
   }
 
-  /** Sees each failure as it is raised or passed on. */
+  /** The sandbox calls this for each failure that the body raises or passes on. */
   raised(cause: Cause.Cause<unknown>, steps: number): void {
     if (Cause.hasInterruptsOnly(cause)) return
     const error = Cause.squash(cause)

@@ -3,7 +3,7 @@ import * as Context from "effect/Context"
 import * as Predicate from "effect/Predicate"
 import { chainOf } from "../../internal/errors.ts"
 
-/** Annotates a failure with the step that its error comes from, or with `null` if it comes from none. */
+/** Annotates a failure with the step that its error comes from, or with `null` if no step caused it. */
 class Origin extends Context.Service<Origin, { readonly error: unknown; readonly step: number | null }>()(
   "effect-pulse/Origin"
 ) {}
@@ -15,26 +15,32 @@ const originOf = (reason: Reason): Origin["Service"] | undefined =>
 
 const errorOf = (reason: Reason): unknown => Cause.squash(Cause.fromReasons([reason]))
 
-/** `Effect.mapError` changes the error and keeps the annotation. */
+/**
+ * Whether a reason lacks an annotation for its current error. `Effect.mapError` changes the error but keeps the
+ * annotation.
+ */
 const isNew = (reason: Reason): boolean => {
   const origin = originOf(reason)
   return reason._tag !== "Interrupt" && (origin === undefined || !Object.is(origin.error, errorOf(reason)))
 }
 
 /**
- * Follows the failures of steps through a body, to tell which one a run has failed by. An error comes from a step if it
- * is that step's error, has that as a cause, or is raised while the body has done nothing else since that step failed.
+ * Follows the failures of steps through a body, to tell which step has failed the run. An error comes from a step if it
+ * is the step's error, if the step's error is its cause, or if the body has done nothing else since the step failed.
  */
 export class FailureTracker {
   /** The step whose failure the body is dealing with. */
   #current: number | undefined
-  /** Whether the next error to be raised is that step's own. */
+  /** Whether the next error that the body raises is the error of the step `#current`. */
   #isRaising = false
-  /** The errors of steps. It is made at the first failure, so a run without one tracks nothing. */
+  /**
+   * The step that each error came from. The map is created at the first failure, so a run without failures tracks
+   * nothing.
+   */
   #errors: WeakMap<object, number> | undefined
   #latestSuccess = 0
 
-  /** The body is about to get this step's error. */
+  /** Notes that the body is about to get this step's error. */
   stepFailed(step: number): void {
     this.#errors ??= new WeakMap()
     this.#current = step
@@ -45,12 +51,15 @@ export class FailureTracker {
     this.#latestSuccess = Math.max(this.#latestSuccess, step)
   }
 
-  /** The body has asked for another step or for a signal, or another step has ended. An error may now be about that. */
+  /**
+   * Notes that the body has asked for another step or a signal, or that another step has ended. A new error may now
+   * have another cause.
+   */
   movedOn(): void {
     this.#current = undefined
   }
 
-  /** Sees each failure as it is raised or passed on, and gives it back with its step. */
+  /** Annotates each failure with its step, as the body raises it or passes it on. */
   track(cause: Cause.Cause<unknown>): Cause.Cause<unknown> {
     if (this.#errors === undefined) return cause
     const annotate = (reason: Reason): Reason => {
@@ -60,7 +69,8 @@ export class FailureTracker {
     const tracked = cause.reasons.some(isNew)
       ? Cause.fromReasons(cause.reasons.map((reason) => (isNew(reason) ? annotate(reason) : reason)))
       : cause
-    // Whatever a handler raises in its place comes from the same step, even if finalizers have run in between.
+    // An error that a handler raises in place of this failure comes from the same step, even if finalizers run in
+    // between.
     if (!Cause.hasInterruptsOnly(tracked)) this.#current = this.stepOf(tracked) ?? undefined
     return tracked
   }
@@ -70,7 +80,10 @@ export class FailureTracker {
     return cause.reasons.map((reason) => originOf(reason)?.step).find(Predicate.isNumber) ?? null
   }
 
-  /** In doubt the later step counts, because work that succeeded after the earlier one may have taken its place. */
+  /**
+   * Finds the step that an error comes from. In doubt the later step counts, because work that succeeded after the
+   * earlier step may have replaced it.
+   */
   #stepFor(error: unknown): number | null {
     const current = this.#current
     if (this.#isRaising && Predicate.isObjectKeyword(error)) this.#errors!.set(error, current!)

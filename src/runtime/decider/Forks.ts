@@ -15,18 +15,20 @@ interface Failure {
   isLogged: boolean
 }
 
-/** Notices when a fiber that a body has forked fails and nothing waits for it. Effect keeps silent about that. */
+/**
+ * Notices when a fiber that a body has forked fails and nothing waits for it. Effect does not report such a failure.
+ */
 export class Forks implements Supervisor.Supervisor {
   readonly #isOwnWait: (blockedOn: object) => boolean
   readonly #warn: (message: string) => void
-  /** It is made at the first fork, so a body without one tracks nothing. */
+  /** The map is created at the first fork, so a body without forks tracks nothing. */
   #fibers: WeakMap<AnyFiber, { parent?: AnyFiber; isElsewhere?: boolean; channels?: Set<Channel> }> | undefined
   #readAhead: ReadAhead | undefined
   #hasStarted = false
   /** The channels whose last receiver has failed. */
   #lost: Map<Channel, Failure> | undefined
 
-  /** `isOwnWait` tells a wait for a step or a signal from one for other fibers. */
+  /** `isOwnWait` says whether a fiber waits for a step or a signal, and not for other fibers. */
   constructor(isOwnWait: (blockedOn: object) => boolean, warn: (message: string) => void) {
     this.#isOwnWait = isOwnWait
     this.#warn = warn
@@ -37,7 +39,10 @@ export class Forks implements Supervisor.Supervisor {
     return this.#readAhead?.held
   }
 
-  /** The first fiber is the body's own. Those of a race are given no parent, and have the one that runs. */
+  /**
+   * The first fiber is the body's own. Effect passes no parent for the fibers of a race, so the running fiber counts as
+   * their parent.
+   */
   onStart(fiber: AnyFiber, given: AnyFiber | undefined): void {
     const parent = this.#hasStarted ? (given ?? Fiber.getCurrent()) : undefined
     this.#hasStarted = true
@@ -69,7 +74,7 @@ export class Forks implements Supervisor.Supervisor {
     if (this.#fibers!.get(parent)?.isElsewhere) this.#log(failure)
   }
 
-  /** A fiber asks for signals, and does so for the fibers that have forked it. */
+  /** Notes that a fiber asks for signals. Its ancestors then count as receivers of these channels too. */
   onReceive(fiber: AnyFiber, channels: Iterable<Channel>): void {
     for (const channel of this.#fibers ? channels : []) {
       this.#lost?.delete(channel)
@@ -78,7 +83,7 @@ export class Forks implements Supervisor.Supervisor {
     }
   }
 
-  /** A fiber has been given a signal. */
+  /** Notes that a fiber has been given a signal. */
   onTake(fiber: AnyFiber, signal: string): void {
     if (this.#fibers?.get(fiber)?.parent === undefined) return
     const lineage = [fiber]
@@ -89,7 +94,10 @@ export class Forks implements Supervisor.Supervisor {
     this.#readAhead!.onTake(signal, lineage)
   }
 
-  /** The signals that wait in vain, with why. That is logged, unless it has been or is `known`. */
+  /**
+   * The waiting signals whose last receiver has failed, with the failure's message. Each failure is logged once, and
+   * not at all if its channel is already `known`.
+   */
   abandoned(firstOf: (channel: Channel) => Address | undefined, known: Abandoned): Abandoned {
     if (this.#lost === undefined) return []
     return [...this.#lost].flatMap(([channel, failure]) => {

@@ -3,35 +3,41 @@ import type { Codec } from "../model/codec.ts"
 import type { Address, SignalMessage } from "../model/history.ts"
 import { addressIn, type Channel, channelOf } from "../model/update.ts"
 
-/** A mailbox is filled ahead of the body with so many signals of one name, or so many bytes of them. */
+/** How many signals of one name, and how many bytes of them, a mailbox holds before the body asks for them. */
 const lookAhead = { count: 100, bytes: 2 ** 20 }
 
-/** A signal with its place among those of all names. */
+/** A signal with its number in the order of arrival, which counts the signals of all names. */
 type Arrival = readonly [number: number, message: SignalMessage]
 
 /** A fiber that waits for a signal. */
 interface Taker {
   readonly addresses: ReadonlyArray<Address>
   readonly channels: ReadonlyArray<Channel>
-  /** Whether it may take one after the body has its result. */
+  /** Whether the fiber may still take a signal after the body has its result. */
   readonly outlastsBody: boolean
   readonly wake: () => void
 }
 
-/** Asks for signals that the inbox has kept back, and says whether there are any. If so, `onFetched` is called once they are here. */
+/**
+ * Asks for signals that the inbox has kept back, and returns whether there are any. If so, `onFetched` is called once
+ * they are in the mailbox.
+ */
 type Fetch = (channels: ReadonlyArray<Channel>, onFetched: () => void) => boolean
 
 /** The signals that a run has received and its body has not taken yet. */
 export class Mailbox {
-  /** The channel that `receiveAll` is about to empty, by the step of its timer. That fires once its signals are all here. */
+  /**
+   * The channel that each `receiveAll` is about to empty, by the step of its timer. The timer fires once all signals of
+   * the channel are in the mailbox.
+   */
   readonly draining = new Map<number, Channel>()
-  /** The codec with which the body has last asked for each channel. */
+  /** The codec that the body last used for each channel. */
   readonly codecs = new Map<Channel, Codec>()
   /** Set from the end of the body until its finalizers begin. */
   isHolding = false
   /** The signal that has parked the run, because it does not fit its Schema. */
   misfit: SignalMessage | undefined
-  /** The wait of a fiber that gets no more signals. */
+  /** The endless wait of a fiber that will get no more signals. */
   readonly held: Effect.Effect<never> = Effect.callback(() => {}, { blockedOn: this })
   readonly #buffers = new Map<Channel, Array<Arrival>>()
   readonly #takers = new Set<Taker>()
@@ -58,7 +64,7 @@ export class Mailbox {
     return this.#takers.size === 0 ? [] : [...new Set([...this.#takers].flatMap(({ channels }) => channels))]
   }
 
-  /** The same by their addresses. */
+  /** The addresses that a fiber waits on, one for each channel. */
   get awaitedAddresses(): Array<Address> {
     if (this.#takers.size === 0) return []
     const all = [...this.#takers].flatMap(({ addresses }) => addresses)
@@ -73,7 +79,7 @@ export class Mailbox {
     return this.#buffers.get(channel)?.[0]?.[1]
   }
 
-  /** Whether it should be given one more signal, of this size, that no fiber has asked for yet. */
+  /** Whether the mailbox has room for one more signal of this size that no fiber has asked for yet. */
   hasRoom(channel: Channel, bytes: number): boolean {
     const count = this.#buffers.get(channel)?.length ?? 0
     return count < lookAhead.count && count * bytes < lookAhead.bytes
@@ -106,7 +112,7 @@ export class Mailbox {
     if (index !== -1) buffer.splice(index, 1)
   }
 
-  /** Keeps further signals from the fibers that end with the body, so that they stay unread. */
+  /** Stops giving signals to the fibers that end with the body, so that further signals stay unread. */
   hold(): void {
     this.isHolding = true
     for (const taker of this.#takers) if (!taker.outlastsBody) this.#takers.delete(taker)
@@ -116,7 +122,10 @@ export class Mailbox {
     return (this.#buffers.get(channel)?.splice(0) ?? []).map(([, message]) => message)
   }
 
-  /** Takes the oldest of any of these addresses. A waiting fiber holds nothing and takes a signal only as it returns, so one that is interrupted loses none. */
+  /**
+   * Takes the oldest signal for any of these addresses. A waiting fiber takes its signal only as it returns, so an
+   * interrupted fiber loses no signal.
+   */
   take(addresses: ReadonlyArray<Address>, outlastsBody: boolean): Effect.Effect<SignalMessage> {
     const channels = addresses.map(channelOf)
     return Effect.suspend(() => {

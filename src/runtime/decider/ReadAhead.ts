@@ -5,7 +5,7 @@ import * as Queue from "effect/Queue"
 type AnyFiber = Fiber.Fiber<unknown, unknown>
 type AnyQueue = Queue.Dequeue<unknown, unknown>
 
-/** A forked fiber that has taken signals. Its lineage is itself and the fibers that have forked it. */
+/** A forked fiber that has taken signals. Its lineage is the fiber and its ancestors. */
 interface Reader {
   readonly signal: string
   readonly lineage: ReadonlyArray<AnyFiber>
@@ -18,15 +18,18 @@ interface Holder {
   readonly isOffering: boolean
 }
 
-/** A buffer that is cut off drops its values, and the rest of the last chunk that was taken from it. */
+/**
+ * Whether a queue holds a value, or has dropped one. An interrupted buffer drops its values, and the rest of the last
+ * chunk that was taken from it.
+ */
 const holdsValue = ({ isOffering, queue }: Holder): boolean =>
   queue.state._tag === "Done"
     ? Exit.hasInterrupts(queue.state.exit) && (isOffering || queue.capacity > 0)
     : isOffering || Queue.sizeUnsafe(queue) > 0
 
 /**
- * Finds signals that a forked fiber has passed into a Queue and that nothing has taken out, as the concurrent operators of a
- * `Stream` do. They are no longer in the mailbox, so `continueAsNew` could not carry them over.
+ * Finds signals that a forked fiber has passed into a Queue and that nothing has taken out, as the concurrent operators
+ * of a `Stream` do. These signals are no longer in the mailbox, so `continueAsNew` could not carry them over.
  */
 export class ReadAhead {
   /** The queue that each fiber has last waited for. */
@@ -36,7 +39,7 @@ export class ReadAhead {
   /** The queues that held a value when their readers were interrupted. The body may still empty them. */
   readonly #left: Array<Holder> = []
 
-  /** The name of a signal that is held in this way now, if any is. */
+  /** The name of a signal that has been read ahead and not consumed, if there is one. */
   get held(): string | undefined {
     const live = [...this.#readers.keys()].flatMap((fiber) => this.#holdersOf(fiber))
     return [...this.#left, ...live].find(holdsValue)?.signal
@@ -49,7 +52,7 @@ export class ReadAhead {
     if (this.#readers.has(fiber) && Queue.isFullUnsafe(blockedOn)) this.#offering.add(fiber)
   }
 
-  /** The first fiber of a lineage has taken a signal. */
+  /** Notes that the first fiber of a lineage has taken a signal. */
   onTake(signal: string, lineage: ReadonlyArray<AnyFiber>): void {
     this.#readers.set(lineage[0]!, { signal, lineage })
   }

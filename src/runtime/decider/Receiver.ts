@@ -24,11 +24,11 @@ export interface ReceiverContext extends Pick<StepContext, "encode" | "failures"
   readonly sandbox: Sandbox
   readonly answers: Answers
   /**
-   * Whether an operator has let the body go on without a signal. Only one that does not fit has a reference. A marker
-   * records the discard, so later code that could take the signal does not get it either.
+   * Whether an operator has let the body go on without a signal. Only a signal that does not fit its Schema has a
+   * `reference`. A marker records the discard, so later code that could decode the signal does not get it either.
    */
   isDiscarded(message: SignalMessage, reference: string | undefined): boolean
-  /** Waits until the signals of this channel that have been sent are all in the mailbox. */
+  /** Waits until all signals that have been sent on this channel are in the mailbox. */
   drain(channel: Channel): Effect.Effect<void>
 }
 
@@ -36,10 +36,10 @@ const discarded: CodecError = { _tag: "Invalid", message: "it has been discarded
 
 const cutShort = cancelledBy({ note: "its body stopped handling this request before it had an answer." })
 
-/** Set in the handler of a request, which a body that succeeds lets finish. */
+/** Set inside the handler of a request. A body that succeeds lets such a handler finish. */
 const IsHandling = Context.Reference<boolean>("effect-pulse/IsHandling", { defaultValue: () => false })
 
-/** Why a stored signal parks its run, and the first way out. */
+/** The message for a run that is parked by a stored signal, up to its first remedy. The caller ends the sentence. */
 export const doesNotFit = ({ request, signal }: Address, error: CodecError): string => {
   const what = request ? `A request to "${signal}"` : `A signal "${signal}"`
   const detail = error._tag === "Invalid" ? `: ${error.message}` : "."
@@ -49,12 +49,12 @@ export const doesNotFit = ({ request, signal }: Address, error: CodecError): str
 /** How a workflow's body takes signals, and answers requests. */
 export class Receiver {
   readonly #decider: ReceiverContext
-  /** The fibers that wait for a request, and those that wait for their handler. */
+  /** The fibers that wait for a request, or for the handler of a request that they have taken. */
   readonly #answering = new Map<Fiber.Fiber<unknown, unknown>, "waiting" | "handling">()
   /** The requests whose handlers are running. */
   readonly #inHand = new Set<SignalMessage>()
   #isStopped = false
-  /** Set for the rest of the turn in which a request has succeeded. */
+  /** Set when a request succeeds, until the fibers that are already scheduled have run. */
   #hasJustSucceeded = false
 
   constructor(decider: ReceiverContext) {
@@ -86,8 +86,9 @@ export class Receiver {
     })
 
   /**
-   * The handler has a fiber of its own. If it ends the body, as by completing a `Deferred`, it is interrupted only once it
-   * waits, so what it has done is answered. One that loses a race to another request gets no such grace.
+   * Takes a request and runs its handler in a separate fiber. If the handler ends the body, as by completing a
+   * `Deferred`, the handler is interrupted only once it waits, so the caller gets an answer for what it has done. A
+   * handler that loses a race to another request is interrupted at once.
    */
   readonly answer: CurrentRun["Service"]["answer"] = (update, handler, onTaken) =>
     Effect.uninterruptibleMask((restore) =>
@@ -123,15 +124,16 @@ export class Receiver {
     )
 
   /**
-   * Called once the body has its result, or the payload to continue with. A later request could change neither, so none
-   * is taken. Nor may one in hand succeed if the run goes on, since the next body would not know of it.
+   * Stops taking requests, once the body has its result or the payload to continue with, because a later request could
+   * change neither. If the run continues as new, running handlers are interrupted too, since the next body would not
+   * know of their success.
    */
   stop(isContinuing: boolean): void {
     this.#isStopped = true
     for (const [fiber, doing] of [...this.#answering]) if (isContinuing || doing === "waiting") fiber.interruptUnsafe()
   }
 
-  /** Called as the body ends. A handler in a fiber that outlives the body goes no further, and its caller is told so. */
+  /** Runs as the body ends. A handler that is still running goes no further, and its caller is told so. */
   end(): void {
     for (const message of this.#inHand) this.#decider.answers.give(message, cutShort)
     this.#inHand.clear()
@@ -173,12 +175,15 @@ export class Receiver {
     })
   }
 
-  /** Whether a fiber has work that goes on after the body: a finalizer, or a request in hand. */
+  /** Whether a fiber has work that goes on after the body: a finalizer, or the handler of a request. */
   outlastsBody(fiber: Fiber.Fiber<unknown, unknown>): boolean {
     return fiber.getRef(IsHandling) || this.#decider.flagsOf(fiber) !== undefined
   }
 
-  /** A value that does not fit parks the run, since other code may take it. It gives a failure if an operator has discarded it. */
+  /**
+   * Decodes a signal. A value that does not fit its Schema parks the run, since other code may accept it. The result is
+   * a failure if an operator has discarded the signal.
+   */
   #decode(message: SignalMessage, codec: Codec): Effect.Effect<Result.Result<unknown, CodecError>> {
     const [decider, { key, signal, value }] = [this.#decider, message]
     decider.failures.movedOn()

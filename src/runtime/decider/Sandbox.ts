@@ -22,10 +22,10 @@ const endlessLoop = "The workflow's body loops without waiting. Add an Effect.sl
 /** The most yields of a body between two waits. A body that passes this is parked. */
 const yieldLimit = 200_000
 
-/** A body is never taken to spin before it has done so many operations in one go. */
+/** A body counts as spinning only after it has run this many operations without waiting. */
 const manyOperations = 1_000_000
 
-/** The part of a worker's context that reaches a workflow's body: where its telemetry goes. */
+/** The services of a worker's context that a workflow's body gets: those for logs, metrics and traces. */
 export const telemetryOf: (context: Context.Context<never>) => Context.Context<never> = Context.pick(
   Console.Console,
   Logger.LogToStderr,
@@ -40,21 +40,24 @@ export const telemetryOf: (context: Context.Context<never>) => Context.Context<n
 
 /** What a sandbox needs from its decider. */
 export interface SandboxOptions {
-  /** Is called if a problem arises between two drains. */
+  /** Is called if the fibers are frozen outside a call of `drain`. */
   readonly onHalt: () => void
   /** Sees each failure, and may annotate it. */
   readonly onFailure: (cause: Cause.Cause<unknown>) => Cause.Cause<unknown>
   /** A body that runs for this many milliseconds without waiting is halted. */
   readonly maxBlock: (() => number) | undefined
-  /** The run's own time and chance, unless the engine gives a body globals of its own. */
+  /** The run's own clock and random numbers. It is undefined if the engine gives a body safe globals itself. */
   readonly globals: Pick<Body, "now" | "random" | "uuids"> | undefined
   readonly stopsSideEffects: boolean
 }
 
-/** The time of the process, which a body's globals hide. */
+/** The real time of the process. Inside a body, `performance.now` gives the run's time instead. */
 const realTime = (): number => withGlobalsOf(undefined, () => performance.now())
 
-/** A span whose end may start an export, which is none of the body's doing. */
+/**
+ * Makes a span that ends under the process's own globals, because ending a span may start an export that is no part of
+ * the body.
+ */
 const spanOf = (tracer: Tracer.Tracer, options: Parameters<Tracer.Tracer["span"]>[0]): Tracer.Span => {
   const span = tracer.span(options)
   if (tracer === Tracer.nativeTracer) return span
@@ -70,13 +73,16 @@ interface Operation {
   iterator?: Iterator<unknown>
 }
 
-/** Whether an operation would start a promise or a callback. Unlike Effect's own waits, those have no `blockedOn`. */
+/**
+ * Whether an operation would start a promise or a callback. Unlike Effect's own waits, such operations have no
+ * `blockedOn`.
+ */
 const startsCallback = (operation: Operation): boolean =>
   operation.register !== undefined && operation.blockedOn === undefined
 
 /**
- * Runs a workflow's fibers. They advance only inside `drain`, in an order that depends on nothing but their code,
- * and they freeze for good, with no finalizer run, as soon as one does something that cannot be replayed.
+ * Runs a workflow's fibers. They advance only inside `drain`, in an order that depends on nothing but their code, and
+ * they freeze for good, with no finalizer run, as soon as any fiber does something that cannot be replayed.
  * `internal/checkEffect.ts` probes each hook of Effect that this uses.
  */
 export class Sandbox {
@@ -84,11 +90,14 @@ export class Sandbox {
   replaying = false
   /** Why the fibers are frozen. */
   problem: string | undefined
-  /** What the body has thrown, if that is why. */
+  /** The exception that the body has thrown, if an exception caused `problem`. */
   thrown: { readonly bug: unknown } | undefined
-  /** Whether that is because they kept the event loop for `maxBlock`. Trying again would cost as much. */
+  /** Whether `problem` is that the fibers blocked the event loop for `maxBlock`. Another try would block it again. */
   hasSpun = false
-  /** While set, each fiber stops before its next operation, and goes on in the first drain after that. */
+  /**
+   * While this is set, each fiber stops before its next operation. The fibers go on in the first drain after it is
+   * cleared.
+   */
   isPaused = false
   readonly #tasks: Array<() => void> = []
   readonly #options: SandboxOptions
@@ -116,7 +125,7 @@ export class Sandbox {
     if (!this.#draining) this.#options.onHalt()
   }
 
-  /** Wakes fibers through `wake`, and runs until all of them wait again. */
+  /** Wakes fibers through `wake`, and runs all fibers until they wait again. */
   drain(wake: () => void): void {
     this.#draining = true
     this.#operations = 0
@@ -165,12 +174,13 @@ export class Sandbox {
     return {
       executionMode: "sync",
       makeDispatcher: () => dispatcher,
-      // Never by a count of operations, which changes between versions of Effect. A frozen fiber yields for ever.
+      // A fiber never yields after a count of operations, which changes between versions of Effect. A frozen fiber
+      // yields for ever.
       shouldYield: () => !this.#mayGoOn() || this.isPaused
     }
   }
 
-  /** Counts an operation, and looks at the time now and then. */
+  /** Counts an operation, checks now and then whether the body is spinning, and returns whether fibers may run. */
   #mayGoOn(): boolean {
     if (++this.#operations % 1024 === 0 && this.#options.maxBlock !== undefined) {
       if (this.#operations === 1024) this.#busySince = realTime()
@@ -185,7 +195,7 @@ export class Sandbox {
     return { next: (value) => (this.#mayGoOn() ? iterator.next(value) : { done: false, value: Effect.never }) }
   }
 
-  /** Detects a wait for a promise or a callback in a body of format 1 or 2, which may start one. */
+  /** Detects a wait for a promise or a callback. Only a body of format 1 or 2 gets far enough to start such a wait. */
   #supervisor(): Supervisor.Supervisor {
     const ignore = (): void => {}
     return {
@@ -199,7 +209,8 @@ export class Sandbox {
   #tracer(real: Tracer.Tracer): Tracer.Tracer {
     return {
       span: (options) => withGlobalsOf(undefined, () => spanOf(this.replaying ? Tracer.nativeTracer : real, options)),
-      // The one place that sees a throw before it unwinds, and so can tell a bug from a deliberate `Effect.die`.
+      // Only this hook sees an exception before the fiber unwinds, so only it can tell a bug from a deliberate
+      // `Effect.die`.
       context: (primitive, fiber) => {
         if (this.#options.stopsSideEffects && startsCallback(primitive as Operation)) {
           this.halt(unrecordedWait)

@@ -26,19 +26,21 @@ export interface OpenActivity {
   attemptsBeforeResume: number
   /** When `scheduleToClose` passes. */
   closeAt: number
-  /** The task of its current attempt, named by the position in history of the event that called for it. */
+  /** The task of the current attempt. Its number is the position in history of the event that asked for the attempt. */
   task: number
   dueAt: number
   checkpoint: Schema.Json | undefined
   wasHandedOver: boolean
-  /** Set once an attempt may have acted under its key: none did before this time. */
+  /** Set once an attempt may have acted under the call's key. No attempt acted before this time. */
   firstTriedAt: number | undefined
   /** Whether an earlier attempt may have written to a feed. History does not say that of an attempt which a resume has cut off. */
   mayHaveFed: boolean
   suspicion: Suspicion | undefined
-  /** Set while workers cannot read its task: why the last could not, when, and how many have tried. */
+  /**
+   * Set while workers cannot decrypt or decode the task: the last worker's reason, its time, and the number of tries.
+   */
   unreadable?: { readonly reason: string; readonly at: number; readonly tries: number } | undefined
-  /** The worker that its current task has been handed to. */
+  /** The worker that the current task has been handed over to. */
   heir?: string | undefined
   cancelRequested: boolean
 }
@@ -66,9 +68,9 @@ export interface OpenChild {
   readonly kind: "child"
   readonly requested: EventOf<"ChildRequested">
   readonly task: number
-  /** The key of its run, once that has started. */
+  /** The key of the child's run, once the run has started. */
   key: string | undefined
-  /** It was started before a resume. If no run has its id now, it has been purged. */
+  /** Whether the child was started before a resume. If no run has its id now, its run has been purged. */
   wasStarted: boolean
   cancelRequested: boolean
 }
@@ -90,7 +92,7 @@ type ChildEvent = Exclude<Extract<Event, { _tag: `Child${string}` }>, Request>
 export class Steps {
   readonly activities = new Map<number, OpenActivity>()
   readonly byTask = new Map<number, OpenActivity>()
-  /** The activities that wait for an operator, because they kill their workers. */
+  /** The activities that wait for an operator, because they have crashed their workers. */
   readonly quarantined = new Set<OpenActivity>()
   /** The activities whose last worker could not decrypt or decode them. */
   readonly unreadable = new Set<OpenActivity>()
@@ -102,12 +104,12 @@ export class Steps {
   /** The steps that are open timers, by when they fire. */
   readonly timers = new TimeQueue<number>()
   readonly signalKeys = new SignalKeys()
-  /** Made at the first failure. */
+  /** Created at the first failure. */
   failed: FailedSteps | undefined
   awaitedSignals: ReadonlyArray<Awaited> = []
   abandonedSignals: Abandoned = []
   cancelRequested = false
-  /** Whether it has asked for a child that is not detached, or has continued as new and so cannot tell. */
+  /** Whether the run has asked for an attached child, or has continued as new and so cannot tell. */
   mayHaveChildren = false
 
   /** Whether an activity, a child or the sending of a signal has been asked for and has not ended. */
@@ -219,7 +221,7 @@ export class Steps {
         const tries = (open.unreadable?.tries ?? 0) + 1
         open.unreadable = reason === undefined ? undefined : { reason, at: attempt.endedAt, tries }
         if (reason !== undefined) this.unreadable.add(open)
-        // A task that a cancellation has withheld keeps its backoff, and its place in the queue.
+        // If a cancellation kept the task from starting, the task keeps its backoff and its place in the queue.
         const dueAt = attempt.worker === undefined && reason === undefined ? open.dueAt : attempt.endedAt + wait
         return this.#nextTask(open, position, event.quarantined ? never : dueAt, event.checkpoint)
       }

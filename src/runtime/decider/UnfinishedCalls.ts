@@ -1,4 +1,5 @@
-// A call that repeats an equal one whose outcome is unknown keeps its key, so that a server can tell it for a repeat.
+// If a call's outcome is unknown, the next equal call takes over its idempotency key, so that a server can recognise
+// the repeat.
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
@@ -14,9 +15,9 @@ export interface PastCall {
   readonly firstTriedAt: number
   /** Whether the body got its result. */
   readonly hasSucceeded: boolean
-  /** The call whose key it took over. */
+  /** The earlier call whose key this call took over. */
   readonly repeats: PastCall | UnfinishedCall | undefined
-  /** Set once compensation has undone it. An equal call is then a new action. */
+  /** Set once compensation has undone the call. An equal call is then a new action. */
   isUndone?: true
 }
 
@@ -41,7 +42,7 @@ export class UnfinishedCalls {
     if (!equal.includes(call)) byDigest.set(digestOf(call), [...equal, call])
   }
 
-  /** Takes out the call that a new one repeats, if there is one. */
+  /** Removes and returns the oldest unfinished call that a new call repeats, if there is one. */
   take(activity: string, payload: Schema.Json): PastCall | UnfinishedCall | undefined {
     const byDigest = this.#byActivity.get(activity)
     if (byDigest === undefined || byDigest.size === 0) return undefined
@@ -52,7 +53,7 @@ export class UnfinishedCalls {
     return oldest
   }
 
-  /** Some of them, for the next body. */
+  /** The calls that `continueAsNew` passes to the next body: at most `remembered` for each activity. */
   get carried(): Array<UnfinishedCall> {
     return [...this.#byActivity.values()].flatMap((byDigest) =>
       [...byDigest.values()]
@@ -69,7 +70,7 @@ export const CurrentUnfinished = Context.Reference<UnfinishedCalls | undefined>(
   defaultValue: () => undefined
 })
 
-/** The logs of the blocks that a fiber is in. Each call that may have acted is added to them all. */
+/** The call logs of the blocks that a fiber is in. Each call that may have acted is added to every log. */
 export const CallLogs = Context.Reference<ReadonlyArray<Array<PastCall>>>("effect-pulse/CallLogs", {
   defaultValue: () => []
 })
@@ -78,6 +79,9 @@ export const CallLogs = Context.Reference<ReadonlyArray<Array<PastCall>>>("effec
 export const logCalls = <A, E, R>(effect: Effect.Effect<A, E, R>, log: Array<PastCall>): Effect.Effect<A, E, R> =>
   Effect.flatMap(CallLogs, (outer) => Effect.provideService(effect, CallLogs, [...outer, log]))
 
-/** Has the next equal calls keep the keys of those in a log that succeeded. The others have left theirs already. */
+/**
+ * Makes the next equal calls take over the keys of a log's successful calls. Its other calls are already listed as
+ * unfinished.
+ */
 export const keepKeys = (log: ReadonlyArray<PastCall>): Effect.Effect<void> =>
   Effect.map(CurrentUnfinished, (unfinished) => log.forEach((call) => call.hasSucceeded && unfinished!.add(call)))

@@ -88,7 +88,8 @@ export const callActivity = (
       })
     })
 
-  // A block that loses its worker fails with an error of its own, in place of the step's.
+  // The step is noted as failed here, because a block that loses its worker fails with its own error and not with the
+  // step's.
   const placed: typeof call = (pin) =>
     Effect.tap(call(pin), (end) => Effect.sync(() => end._tag === "Failed" && decider.failures.stepFailed(end.step)))
 

@@ -36,9 +36,9 @@ export interface Call {
   /** The position of the event at which it was first asked for. */
   readonly id: number
   request: Request
-  /** The key of the run that a child was started as. */
+  /** For a child, the key of its run. */
   key?: string
-  /** Its success, or else its latest end. */
+  /** The event of the call's success, or else its latest end. */
   end?: readonly [position: number, event: End]
   /** The latest checkpoint that one of its attempts has left. */
   checkpoint?: Schema.Json
@@ -49,7 +49,10 @@ export interface Call {
 /** The calls of a run. */
 export class Calls {
   readonly byId = new Map<number, Call>()
-  /** The latest call that has not failed. It may have been made in place of any that had failed before it. */
+  /**
+   * The id of the latest call that has not failed. That call may have been a fallback for any call that failed before
+   * it.
+   */
   readonly #latestStanding: number
 
   constructor(history: ReadonlyArray<Event>) {
@@ -67,8 +70,9 @@ export class Calls {
   }
 
   /**
-   * The end that a call keeps when the events from position `from` on are voided, if it is not to run again. That is a
-   * success, a cancellation which the body had asked for before, or a failure after which it has done other work.
+   * The end that a call keeps when the events from position `from` on are voided. It is undefined if the call must run
+   * again. A call keeps a success, a cancellation that the body asked for before `from`, and a failure after which the
+   * body has done other work.
    */
   keptEnd({ cancelledAt, end, firstFailedAt = Infinity }: Call, from: number): Call["end"] {
     if (end === undefined || end[0] === from) return undefined

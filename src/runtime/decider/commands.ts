@@ -31,7 +31,7 @@ export type Command =
       readonly matches: Encoded["matches"]
       readonly settings: Settings
       readonly pin: string | true | undefined
-      /** The key of the unfinished call that it repeats. */
+      /** The key of the unfinished call that this call repeats. */
       readonly callKey: string | undefined
       readonly firstTriedAt?: number | undefined
       readonly flags: StepFlags
@@ -68,7 +68,7 @@ export type ActivityEnd = UsedKey &
     | { readonly _tag: "Cancelled"; readonly checkpoint: Schema.Json | undefined; readonly hasStarted: boolean }
   )
 
-/** What a step's fiber is resumed with. Each of these but `ChildStarted` ends the step. */
+/** The value that a step's fiber is resumed with. Every case but `ChildStarted` ends the step. */
 export type StepEnd =
   | ActivityEnd
   | { readonly _tag: "ChildStarted"; readonly id: string }
@@ -87,10 +87,10 @@ export interface StepContext {
   readonly unfinished: UnfinishedCalls
   /** Encodes a value for a step. */
   encode(codec: Codec, value: unknown): Result.Result<Encoded, CodecError>
-  /** `onEnd` sees the end before the waiting fiber does. */
+  /** Waits for a step to end. `onEnd` is called before the waiting fiber resumes. */
   wait(step: number, onEnd?: (end: StepEnd) => void): Effect.Effect<StepEnd>
   /**
-   * Decodes a stored value. If that no longer fits its Schema the run is parked, until code that matches is deployed.
+   * Decodes a stored value. If the value no longer fits its Schema, the run is parked until matching code is deployed.
    */
   decoded(codec: Codec, json: Schema.Json, what: string): Effect.Effect<unknown>
 }
@@ -100,7 +100,7 @@ export const Purpose = Context.Reference<"compensation" | "cleanup" | undefined>
   defaultValue: () => undefined
 })
 
-/** Chooses the worker for an activity on a task list, and sees how it ends. */
+/** Chooses the worker for an activity on a task list, and observes how the call ends. */
 export type Placement = (
   taskList: string | undefined,
   call: (pin: string | true | undefined) => Effect.Effect<StepEnd>
@@ -114,9 +114,9 @@ export const CurrentPlacement = Context.Reference<Placement | undefined>("effect
 /** The defaults for what a command does not say. */
 export interface Defaults {
   readonly taskList: string
-  /** May throw, which parks the run. */
+  /** Resolves a call's retry policy. It may throw, which parks the run. */
   readonly policyOf: (retry: Settings["retry"]) => RetryPolicy
-  /** Makes the id of a child that is given none. */
+  /** Makes an id for a child that is started without an id. */
   readonly newId: () => string
 }
 

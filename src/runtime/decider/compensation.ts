@@ -12,11 +12,14 @@ import { keepKeys, logCalls, type PastCall } from "./UnfinishedCalls.ts"
 /** Undoes a step, given its result and the reason why the body ends. */
 export type Undo<A, R> = (value: A, cause: Cause.Cause<unknown>) => Effect.Effect<unknown, unknown, R>
 
-/** Whether a call has the key of an earlier one that succeeded, and whose own undo is still to come. */
+/** Whether a call has the key of an earlier successful call, whose own undo is still to come. */
 const repeatsSuccess = ({ repeats }: PastCall): boolean =>
   repeats !== undefined && "hasSucceeded" in repeats && (repeats.hasSucceeded || repeatsSuccess(repeats))
 
-/** Runs the undo of a step that made these calls. If a lost block made them twice with one key, so it is with their undos. */
+/**
+ * Runs the undo of a step that made the calls `undone`. If a block that lost its worker made those calls twice with one
+ * key, the two undos share a key as well.
+ */
 const compensate = (undo: Effect.Effect<unknown, unknown>, undone: ReadonlyArray<PastCall>): Effect.Effect<void> => {
   const calls: Array<PastCall> = []
   for (const call of undone) call.isUndone = true
@@ -24,7 +27,7 @@ const compensate = (undo: Effect.Effect<unknown, unknown>, undone: ReadonlyArray
     Effect.flatMap(() => (undone.some(repeatsSuccess) ? keepKeys(calls) : Effect.void)),
     Effect.catch((error) => Effect.die(new UndoFailed({ message: messageOf(error) }))),
     Effect.provideService(Purpose, "compensation"),
-    // Any worker may run it, because the one that `onOneWorker` chose may be the one that failed.
+    // Any worker may run the undo, because the worker that `onOneWorker` chose may have been lost.
     Effect.provideService(CurrentPlacement, undefined)
   )
 }

@@ -1,9 +1,9 @@
-// Which step a run has failed by.
+// Finds the step whose failure has ended a run.
 import { inferFatalFailure } from "../model/formats/format1Outcomes.ts"
 import { type Entry, isRequest, type Outcome } from "../model/history.ts"
 import { isCancelRequest, isEnd, isFailure } from "./calls.ts"
 
-/** The failures that reached a body. It does not see those of the steps that it has cancelled. */
+/** The failures that reached a body. A body does not see the failures of steps that it has cancelled. */
 export const failuresIn = (entries: ReadonlyArray<Entry>): Array<Entry> => {
   const unseen = new Set<number>()
   return entries.filter(([, event]) => {
@@ -16,9 +16,9 @@ export const failuresIn = (entries: ReadonlyArray<Entry>): Array<Entry> => {
 export const failureOf = (entries: ReadonlyArray<Entry>, step: number | null): Entry | undefined =>
   entries.findLast(([, event]) => isEnd(event) && isFailure(event) && event.step === step)
 
-/** Whether an outcome says which step its run failed by, or that it was none. */
+/** Whether an outcome records the step that failed its run. `null` records that no step did. */
 export const namesStep = (outcome: Outcome): outcome is Outcome & { readonly step: number | null } => "step" in outcome
 
-/** The failure of a step that ended a run, if there is one and no doubt about it. */
+/** The step failure that ended a run, if there is one and it is certain. */
 export const fatalFailure = (entries: ReadonlyArray<Entry>, outcome: Outcome): Entry | undefined =>
   namesStep(outcome) ? failureOf(entries, outcome.step) : inferFatalFailure(entries, failuresIn(entries), outcome)

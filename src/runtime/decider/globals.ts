@@ -1,4 +1,5 @@
-// While a body runs, the globals for time and chance give the run's own, so that a replay sees the same values.
+// While a body runs, globals such as `Date` and `Math.random` give the run's own values, so that a replay sees the same
+// values.
 import * as Hex from "effect/encoding/Hex"
 import * as Fiber from "effect/Fiber"
 import type * as Random from "effect/Random"
@@ -9,20 +10,21 @@ export interface Body {
   now(): number
   random(): number
   readonly uuids: Random.Random
-  /** Parks the run for this reason, and says whether it has. A body of format 1 or 2 goes on. */
+  /** Parks the run for this reason, and returns whether it has done so. A body of format 1 or 2 is not parked. */
   refuse(problem: string): boolean
 }
 
 type Method = (this: unknown, ...args: Array<unknown>) => unknown
 
-/** Answers a call that a body makes. `original` passes the call on. */
+/** Answers a body's call of a global function. `original` calls the real function. */
 type Answer = (body: Body, original: () => unknown) => unknown
 
 let running: Body | undefined
 
 /**
- * A body's fibers are synchronous, and so is one that it runs with `runSync`, as a Schema does for a default value.
- * A fiber of the process that a body wakes runs in the same call, but is not synchronous.
+ * The body that is calling a global, if a body is. A body's fibers are synchronous, and so is a fiber that it runs with
+ * `runSync`, as a Schema does for a default value. A body may also wake a fiber of the process, which runs on the same
+ * stack but is not synchronous.
  */
 const caller = (): Body | undefined =>
   running && Fiber.getCurrent()?.getRef(Scheduler.Scheduler).executionMode === "sync" ? running : undefined
@@ -46,8 +48,9 @@ const now: Answer = (body) => body.now()
 const uuid: Answer = (body) => toUuid(body.uuids)
 
 /**
- * A run's chance comes from its key, which is no secret, so it gives no random bytes. The call goes through and does not
- * throw, because a library may be filling a pool that the whole process draws from.
+ * Parks a run that asks for secure random bytes, because a run's random numbers come from its key, which is no secret.
+ * The real function is still called and nothing throws, because a library may be filling a pool that the whole process
+ * draws from.
  */
 const parks =
   (name: string): Answer =>
@@ -85,8 +88,9 @@ const holderOf = (owner: object, name: string): Methods =>
   Object.hasOwn(owner, name) ? (owner as Methods) : holderOf(Object.getPrototypeOf(owner), name)
 
 /**
- * A global function that is replaced while a body runs. Fake timers may replace it, or its owner, at any time. It is swapped for
- * each step, and an assignment that is written out is many times as quick as one to a name in a variable.
+ * A global function that is replaced while a body runs. Fake timers may replace the function, or its owner, at any
+ * time. The swap happens for each step, so `read` and `write` name the property literally, which is many times faster
+ * than a computed name.
  */
 class Swap {
   readonly #read: () => unknown
@@ -102,7 +106,10 @@ class Swap {
     this.#make = make
   }
 
-  /** Gives `false` if the function is frozen. One that this runtime lacks needs no stand-in. */
+  /**
+   * Installs the stand-in. Returns `false` if the function is frozen. A function that this runtime lacks needs no
+   * stand-in.
+   */
   putIn(): boolean {
     const original = this.#read() as Method | undefined
     if (original === undefined) return true
@@ -122,8 +129,9 @@ class Swap {
 }
 
 /**
- * A named import cannot be swapped for each call, so these stand-ins stay. Outside a body they pass every call on. They go
- * in as this module loads, because a library such as `uuid` keeps the function that it finds as it loads.
+ * Replaces functions of `node:crypto` for good, because a named import cannot be swapped for each step. Outside a body
+ * the stand-ins pass every call on. They are installed as this module loads, because a library such as `uuid` keeps the
+ * function that it finds when it loads.
  */
 const coverNodeCrypto = (): void => {
   const module = globalThis.process?.getBuiltinModule?.("node:crypto")
@@ -154,12 +162,18 @@ const swaps = [
 
 let depth = 0
 
-/** Puts the stand-ins in for good, in a sandbox that is about to freeze its globals. Outside a body they pass every call on. */
+/**
+ * Installs the stand-ins for good, in a sandbox that is about to freeze its globals. Outside a body they pass every
+ * call on.
+ */
 export const keepStandIns = (): void => {
   if (depth++ === 0) for (const swap of swaps) swap.putIn()
 }
 
-/** Runs code with a body's globals. Without a body it runs with the process's own, as a logger that a body calls must. */
+/**
+ * Runs code with a body's globals. With no body it runs with the process's own globals, as a logger must when a body
+ * calls it.
+ */
 export const withGlobalsOf = <A>(body: Body | undefined, run: () => A): A => {
   const outer = running
   if (body === outer) return run()

@@ -1,4 +1,4 @@
-// The body that stands in for a job's. It passes stored JSON on as it is, so it needs nothing of the activity's code.
+// The built-in body of a job. It passes stored JSON on unchanged, so it needs none of the activity's code.
 import * as Effect from "effect/Effect"
 import { constTrue } from "effect/Function"
 import * as Result from "effect/Result"
@@ -58,14 +58,14 @@ const error = passingOn(
 
 const inherited = { taskList: undefined, priority: undefined, fairness: undefined }
 
-/** A job's call inherits the run's task list, priority and fairness. */
+/** The settings of a job's call. The call inherits the run's task list, priority and fairness. */
 export const settingsOf = (job: JobSettings): Settings => {
   const { atMostOnce = false, autoHeartbeat = false, idempotencyKey, limit, timeouts } = job
   const retry = typeof job.retry === "object" ? storedPolicy(job.retry) : job.retry
   return { ...inherited, timeouts, retry, autoHeartbeat, atMostOnce, limit, idempotencyKey }
 }
 
-/** The event that the body of a job with no delay records first. It throws if the job names a policy that is unknown. */
+/** The first event that the body of a job with no delay records. It throws if the job names an unknown policy. */
 export const callOfJob = (started: EventOf<"RunStarted">, defaults: Defaults): EventOf<"ActivityScheduled"> => {
   const { at, job, labels = {}, payload, workflow: activity } = started
   const call = { step: 1, activity, payload, matches: constTrue, settings: settingsOf(job!) }

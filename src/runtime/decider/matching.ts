@@ -42,7 +42,7 @@ export const subjectOf = (step: Command | Event): readonly [what: string, value:
   }
 }
 
-/** Whether a command names what an event does, with a value that means the same. */
+/** Whether a command and an event name the same activity, child or signal, with equivalent values. */
 export const asksForSame = (event: Event, command: Command): boolean => {
   const [recorded, asked] = [subjectOf(event), subjectOf(command)]
   const matches = "request" in command ? command.request.matches : "matches" in command && command.matches
@@ -51,17 +51,18 @@ export const asksForSame = (event: Event, command: Command): boolean => {
 
 /**
  * Whether code still asks for what history recorded. Payloads count, because one activity serves many calls: all GETs
- * of a REST client share a name. Options and a timer's length do not, so they can be tuned under running work.
+ * of a REST client share a name. Options and a timer's length do not count, so a deploy may change them for runs in
+ * flight.
  */
 export const matches = (event: CommandEvent, command: Command | undefined): boolean =>
   command?._tag === recordedAs[event._tag] && command.step === event.step && asksForSame(event, command)
 
 const quote = (value: Schema.Json): string => ` with ${oneLine(JSON.stringify(hideSecrets(value)), 300)}`
 
-/** A step, for a message. */
+/** Describes a step and its value, for a message. */
 export const describeStep = (step: Command | Event | undefined): string => describe(step, quote)
 
-/** The same without its value, in which a body may have passed on a secret that it has taken out of its `Redacted`. */
+/** Describes a step without its value, which may hold a secret that the body has taken out of a `Redacted`. */
 export const nameStep = (step: Command | Event | undefined): string => describe(step, () => "")
 
 const describe = (step: Command | Event | undefined, show: (value: Schema.Json) => string): string => {
@@ -96,7 +97,10 @@ const firstDifference = (a: unknown, b: unknown): Path => {
   return key === undefined ? [] : [key, ...firstDifference(Reflect.get(a, key), Reflect.get(b, key))]
 }
 
-/** The reason for parking a run whose code no longer matches its history. It reaches logs, and the output of a deploy. */
+/**
+ * The reason for parking a run whose code no longer matches its history. This text appears in logs and in the output of
+ * a deploy.
+ */
 export const mismatch = (position: number, event: Event, command: Command | undefined, hasSecrets: boolean): string => {
   const [show, recorded, asked] = [
     hasSecrets ? nameStep : describeStep,

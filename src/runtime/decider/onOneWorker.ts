@@ -14,7 +14,9 @@ const lostWorker = (end: StepEnd): string | undefined => {
     : undefined
 }
 
-/** On each task list, the first step to succeed chooses the worker. Until one has, they go one at a time. */
+/**
+ * On each task list, the first step to succeed chooses the worker. Until a step has succeeded, steps run one at a time.
+ */
 const makePlacement = (ownList: string, lost: Deferred.Deferred<never, WorkerLostError>): Placement => {
   const pins = new Map<string, string>()
   const choosing = Semaphore.makeUnsafe(1)
@@ -40,8 +42,8 @@ const makePlacement = (ownList: string, lost: Deferred.Deferred<never, WorkerLos
 
 /**
  * Runs all the activities of a block on one worker, so that they can share local files. If that worker dies or stops,
- * the block fails with a `WorkerLostError`, and `Effect.retry` starts it over on another. The calls that it
- * then makes again keep their idempotency keys.
+ * the block fails with a `WorkerLostError`, and `Effect.retry` starts it over on another worker. The calls that the
+ * block then repeats keep their idempotency keys.
  *
  * Children and undo steps may run on any worker. A call fails with `MISSING_HANDLER` if the chosen worker lacks its
  * handler.

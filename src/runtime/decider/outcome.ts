@@ -64,7 +64,10 @@ const encoded = (
         : Result.fail(`The workflow's ${name} ${whatIsWrong(error)}`)
   })
 
-/** What to store for the exit of a body, or of what has this `name` in it. A value that does not fit its Schema is a bug, and gives a reason to park. */
+/**
+ * The outcome to store for the exit of a body, or of the request handler that `name` describes. A value that does not
+ * fit its Schema is a bug, and gives a reason to park the run.
+ */
 export const toOutcome = (
   definition: Pick<WorkflowDefinition, "success" | "error">,
   exit: Exit.Exit<unknown, unknown>,
@@ -118,7 +121,7 @@ export const toOutcome = (
   }))
 }
 
-/** What a stored outcome gives to whoever waits for the run. */
+/** Decodes a stored outcome into the `Exit` that a caller who waits for the run gets. */
 export const fromOutcome = (
   definition: Pick<WorkflowDefinition, "success" | "error">,
   id: string,

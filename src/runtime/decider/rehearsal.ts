@@ -1,4 +1,4 @@
-// Does in memory what a worker would do with a run, to see whether it would park. Nothing that the body asks for is
+// Does in memory what a worker would do with a run, to see whether the run would park. No command of the body is
 // carried out, and nothing is stored.
 import { activityKills } from "../findings/poison.ts"
 import { rulesOf } from "../model/formats/rules.ts"
@@ -11,7 +11,7 @@ import { inEffect, stepsAfter } from "./resume.ts"
 import { type DrawWait, eventsFor } from "./settle.ts"
 import type { Steps } from "./Steps.ts"
 
-/** An attempt, or a run that is still to start, which needs a handler on its task list. It is plain JSON. */
+/** An attempt, or a run that has not started yet, that needs a handler on its task list. The value is plain JSON. */
 export interface Work extends Pick<TaskSpec, "payload" | "checkpoint" | "refusesSecrets"> {
   readonly kind: "activity" | "workflow"
   readonly name: string
@@ -19,7 +19,7 @@ export interface Work extends Pick<TaskSpec, "payload" | "checkpoint" | "refuses
   /** Set for an attempt. */
   readonly step?: number
   readonly task?: number
-  /** Set if the body asks for it only when it is led on with made-up values, so that it has no payload to check. */
+  /** Set if the body asks for this work only after made-up values, so there is no real payload to check. */
   readonly isForeseen?: true
 }
 
@@ -39,7 +39,7 @@ export const workOfStart = ({ job, payload, workflow }: StoredStart, taskList: s
   payload
 })
 
-/** An attempt that is cancelled, or pinned to the worker that has it, never goes to another worker. */
+/** The work that the open steps need. It leaves out cancelled and pinned attempts, which never go to another worker. */
 const workIn = ({ activities, outbound }: Steps, refusesSecrets: boolean): Array<Work> => [
   ...[...activities.values()].flatMap(({ cancelRequested, checkpoint, scheduled, task }): Array<Work> => {
     const { activity: name, payload, pin, step, taskList } = scheduled
@@ -52,7 +52,10 @@ const workIn = ({ activities, outbound }: Steps, refusesSecrets: boolean): Array
   )
 ]
 
-/** The work of a run whose body is another task list's, once the reports in its inbox are read. It needs no code. */
+/**
+ * The work of a run whose body runs on another task list, after the reports in its inbox are applied. This needs no
+ * workflow code.
+ */
 export const workWithoutBody = (
   history: ReadonlyArray<Event>,
   inbox: ReadonlyArray<RunInput>,
@@ -71,7 +74,7 @@ export const workWithoutBody = (
 class Foreseen {
   readonly work = new Map<string, Work>()
 
-  /** Notes the work of some open steps, and says whether any of it needs a further handler. */
+  /** Notes the work of the open steps, and returns whether any of it needs a handler that was not needed before. */
   readonly note = (steps: Steps): boolean => {
     const { size } = this.work
     for (const { kind, name, taskList } of workIn(steps, false))
@@ -81,8 +84,9 @@ class Foreseen {
 }
 
 /**
- * Gives a replayed run its unread inputs, and leads it on. It throws where a worker would park the run for what was thrown.
- * With `replayAgain`, a wait for a signal that has a timeout is followed both ways.
+ * Gives a replayed run its unread inputs, and leads its body on with made-up inputs. An exception from this function
+ * would also make a worker park the run. With `replayAgain`, a wait for a signal that has a timeout is followed both
+ * ways.
  */
 export const rehearse = (
   execution: Execution,

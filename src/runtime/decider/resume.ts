@@ -1,4 +1,5 @@
-// A resume voids a run's events from its fatal failure on. What had taken effect in them is kept.
+// A resume voids a run's events from its fatal failure on. The results of calls that took effect in those events are
+// kept.
 import { type Entry, type Event, type EventOf, isRequest, positioned, type SignalMessage } from "../model/history.ts"
 import type { Call, Calls } from "./calls.ts"
 import type { Command } from "./commands.ts"
@@ -32,7 +33,7 @@ export const stepsAfter = (entries: ReadonlyArray<Entry>): Steps => {
   return steps
 }
 
-/** The events that end a step at once, as its call had ended before. */
+/** The events that end a step at once, with the end that its call had before the resume. */
 export const repeatEnd = ({ key }: Call, end: Event, step: number, at: number): Array<Event> => [
   ...(end._tag === "ChildEnded" ? [{ _tag: "ChildStarted", at, step, key: key! } as const] : []),
   { ...end, at, step } as Event
@@ -71,7 +72,10 @@ export const toWithdraw = (
     (message) => message.request && !answered.has(message.key)
   )
 
-/** The events that take up again what was open at the fatal failure, and then those that happen a second time. */
+/**
+ * The events that reopen the steps which were open at the fatal failure, followed by the signals and kept ends that the
+ * body must get a second time.
+ */
 export const reopening = (
   steps: Steps,
   calls: Calls,
@@ -107,13 +111,19 @@ export const reopening = (
   return [...reopened, ...again.sort((a, b) => a.position - b.position).flatMap(({ events }) => events)]
 }
 
-/** The calls in voided events that the body has not made again. If it does, they keep their keys, results and runs. */
+/**
+ * The calls in voided events that the body has not made again. A call that the body makes again keeps its key, its
+ * result and its child run.
+ */
 export const voidedCalls = (calls: Calls, entries: ReadonlyArray<Entry>): Array<Call> => {
   const made = new Set(entries.flatMap(([position, event]) => (isRequest(event) ? (event.call ?? position) : [])))
   return [...calls.byId.values()].filter(({ id }) => !made.has(id))
 }
 
-/** Whether the body asks again for what it had asked. An idempotency key or a child's id counts if the body gives one. */
+/**
+ * Whether a command repeats a call from before the resume. An idempotency key or a child's id counts if the body gives
+ * one.
+ */
 export const isSameCall = ({ request }: Call, command: Command): boolean => {
   if (command._tag === "ScheduleActivity" && request._tag === "ActivityScheduled") {
     const [key, before] = [command.settings.idempotencyKey, request.idempotencyKey]

@@ -1,4 +1,4 @@
-// Where a run can go on from, and when that is not safe.
+// Finds the point from which a failed run can be resumed, and refuses a resume that is not safe.
 import * as Result from "effect/Result"
 import { type Entry, type Event, isRequest, type Outcome, type Request } from "../model/history.ts"
 import { describeSignal } from "../model/update.ts"
@@ -9,17 +9,19 @@ import { describeStep, subjectOf } from "./matching.ts"
 import { inEffect, stepsAfter } from "./resume.ts"
 import type { OpenChild, Steps } from "./Steps.ts"
 
-/** The risks that whoever resumes a run has ruled out. */
+/** The risks that the operator who resumes a run has ruled out. */
 export interface Consent {
-  /** Says that an `atMostOnce` step, or a POST whose outcome is unknown, has not taken effect, and so may run again. */
+  /**
+   * Confirms that an `atMostOnce` step, or a POST whose outcome is unknown, has not taken effect, and so may run again.
+   */
   readonly repeatAtMostOnce?: boolean | undefined
-  /** Says that the steps which finalizers have run since the failure undid nothing that the run still needs. */
+  /** Confirms that the steps which finalizers have run since the failure undid nothing that the run still needs. */
   readonly ignoreFinalizers?: boolean | undefined
-  /** Says that the steps which the body has taken since the failure, such as a refund, may stand beside the resumed run. */
+  /** Confirms that the steps which the body has taken since the failure, such as a refund, may stay in effect. */
   readonly keepLaterSteps?: boolean | undefined
-  /** Names the failed step to go on from, by its number, and says that no later step has taken its place. */
+  /** Names the failed step to go on from, by its number, and confirms that no later step has taken its place. */
   readonly fromStep?: number | undefined
-  /** Says of one child, whose parent has gone on without it, that nothing has taken its place there, such as a fallback. */
+  /** Confirms that a child may be resumed alone, because its parent has not replaced it, as with a fallback. */
   readonly withoutParent?: boolean | undefined
 }
 
@@ -32,7 +34,7 @@ export const needing = (needs: keyof Consent, why: string, unless: string, value
   needs
 })
 
-/** Why no step is taken for the one that a run failed by. */
+/** The refusal for a run whose failure cannot be traced to a step. */
 const noFatalStep = (entries: ReadonlyArray<Entry>, outcome: Outcome, takesFromStep: boolean): Refusal => {
   const last = failuresIn(entries).at(-1)?.[1]
   const request = entries.find(
@@ -49,14 +51,17 @@ const noFatalStep = (entries: ReadonlyArray<Entry>, outcome: Outcome, takesFromS
     : { message }
 }
 
-/** Whether a step has ended after a `nonIdempotent` request, its own or an inner one, that its policy does not repeat. */
+/**
+ * Whether a step has ended after it, or one of its inner calls, sent a `nonIdempotent` request that its policy does not
+ * repeat.
+ */
 const mayHaveWritten = (event: Event): boolean => {
   if (event._tag !== "ActivityFailed") return event._tag === "ActivityCancelled" && event.unrepeatable === true
   const { unrepeatable = false, verdict } = event.attempt
   return unrepeatable && !verdict.retry && verdict.because !== "NoRetriesLeft" && verdict.because !== "NoTimeLeft"
 }
 
-/** Why the events after a failure must not be taken back, if that is so. */
+/** Why the events after a failure must not be voided, if that is so. */
 const whyUnsafe = (steps: Steps, later: ReadonlyArray<Event>, consent: Consent): Refusal | undefined => {
   const requests = later.filter(isRequest)
   const undo = requests.find(({ compensation }) => compensation)
@@ -75,7 +80,8 @@ const whyUnsafe = (steps: Steps, later: ReadonlyArray<Event>, consent: Consent):
       `since its failure it has answered a ${describeSignal(answer)}, which it would handle again while the caller keeps the first answer.`,
       "that may stand"
     )
-  // Set anew, a timer that has beaten a step or a signal could lose to it, beside whatever was done in its place.
+  // A timer that has won a race against a step or a signal could lose it after a resume. Both branches would then have
+  // run.
   const fired = later.findIndex(({ _tag }) => _tag === "TimerFired")
   const afterTimer = fired === -1 || consent.fromStep !== undefined ? [] : later.slice(fired)
   const instead = afterTimer.find((event) => isRequest(event) && !event.finalizer)
@@ -113,7 +119,10 @@ const neverBegan = (end: End): boolean =>
     ? end.attempt.number === 1 && end.attempt.startedAt === undefined
     : end._tag === "ChildRefused" || (end._tag === "SignalSent" && !isSuccess(end))
 
-/** The steps that the body asked for after its failure, and that may have acted. Finalizers have a rule of their own. */
+/**
+ * The steps that the body asked for after its failure, and that may have acted. Steps of finalizers are checked in
+ * `whyUnsafe`.
+ */
 const laterSteps = (later: ReadonlyArray<Entry>, calls: Calls): Array<Request> =>
   later.flatMap(([position, event]) => {
     if (!isRequest(event) || event.finalizer || event.cleanup) return []
@@ -122,13 +131,15 @@ const laterSteps = (later: ReadonlyArray<Entry>, calls: Calls): Array<Request> =
     return end && (wasDropped || neverBegan(end)) ? [] : event
   })
 
-/** The first event that a resume voids, and the children that have started and have to go on with the run. */
+/** The first event that a resume voids, and the started children that must be resumed with the run. */
 export interface ResumePoint {
   readonly from: Entry
   readonly children: ReadonlyArray<Pick<OpenChild, "requested" | "task">>
 }
 
-/** The children that go on with a run whose events are voided from a position on, given the steps that were open there. */
+/**
+ * The children to resume with a run whose events are voided from position `from`, given the steps that were open there.
+ */
 const childrenGoingOn = (steps: Steps, calls: Calls, from: number): Array<OpenChild> =>
   [...steps.children.values()].filter(({ cancelRequested, requested, task }) => {
     const call = calls.byId.get(task)!
@@ -136,7 +147,10 @@ const childrenGoingOn = (steps: Steps, calls: Calls, from: number): Array<OpenCh
     return isNeeded && call.key !== undefined && calls.keptEnd(call, from) === undefined
   })
 
-/** Whether a resume of a failed run would resume the child with an id too. Its body has not got over that child's failure. */
+/**
+ * Whether a resume of a failed run would also resume this child. That is so if the body has not recovered from the
+ * child's failure.
+ */
 export const takesChildAlong = (history: ReadonlyArray<Event>, outcome: Outcome, childId: string): boolean => {
   const { entries } = inEffect(history)
   const from = fatalFailure(entries, outcome)
@@ -145,11 +159,14 @@ export const takesChildAlong = (history: ReadonlyArray<Event>, outcome: Outcome,
   return childrenGoingOn(steps, new Calls(history), from[0]).some(({ requested }) => requested.id === childId)
 }
 
-/** What a run is asked before it is resumed. */
+/** The operator's consent, and the run's role in a resume. */
 export interface ResumeQuestion extends Consent {
-  /** Whether it goes on with its parent. */
+  /** Whether the run is resumed together with its parent. */
   readonly isChild: boolean
-  /** Of the runs that go on together, one takes `fromStep`: the step's number means nothing in the others. */
+  /**
+   * Whether `fromStep` applies to this run. Of the runs that are resumed together only one takes it, because a step's
+   * number means nothing in the others.
+   */
   readonly takesFromStep: boolean
 }
 

@@ -1,4 +1,4 @@
-// Turns a run's inputs into events, which includes the verdict on each failed attempt, and an open activity into a
+// Turns a run's inputs into events, with the verdict on each failed attempt. It also turns an open activity into a
 // task.
 import type { RetryPolicy } from "../../policy/policy.ts"
 import { repeatsUnknown } from "../../policy/rules.ts"
@@ -20,11 +20,11 @@ export const settle = (open: OpenActivity, report: Report, at: number, drawWait:
   const { policy, scheduled } = open
   const { atMostOnce = false, autoHeartbeat = false, nonIdempotent = false, pin, step } = scheduled
   const { startedAt, worker } = report
-  // An heir that has gone before it started the task has lost no attempt.
+  // If the worker that a task was handed over to is lost before it starts the task, no attempt has been lost.
   const isUnclaimed = open.heir !== undefined && startedAt === undefined
   const hasLostHeir = isUnclaimed && report.end._tag === "Failed" && report.end.cause._tag === "WorkerLost"
   const end: Report["end"] = hasLostHeir ? { _tag: "Interrupted" } : report.end
-  // Only a request's own handler can say that a started attempt had no effect.
+  // Only the handler of a request can tell that a started attempt had no effect, and a cut-off handler tells nothing.
   const isCutOff = end._tag === "Interrupted" || (end._tag === "Failed" && end.cause._tag !== "Failed")
   const isUnrepeatable = report.observed?.unrepeatable || (nonIdempotent && startedAt !== undefined && isCutOff)
   const unrepeatable = isUnrepeatable && { unrepeatable: true }
@@ -86,7 +86,8 @@ export const settle = (open: OpenActivity, report: Report, at: number, drawWait:
 }
 
 /**
- * Only the first input about a task counts. A later one is a repeat, or comes from a worker that was taken for lost.
+ * The events that an input becomes. Only the first input about a task counts: a later input is a repeat, or comes from
+ * a worker that was declared lost.
  */
 export const eventsFor = (steps: Steps, input: RunInput, at: number, drawWait: DrawWait): Array<Event> => {
   switch (input._tag) {
@@ -118,13 +119,15 @@ export const eventsFor = (steps: Steps, input: RunInput, at: number, drawWait: D
     return [{ _tag: "SignalSent", at, step, ...(input._tag === "Refused" && { refusal: input.reason }) }]
   if (input._tag === "Refused")
     return request.key === undefined ? [{ _tag: "ChildRefused", at, step, reason: input.reason }] : []
-  // The message that a quick child has ended may arrive before the answer that it has started.
+  // A quick child's `ChildEnded` may arrive before its `ChildStarted`.
   const events: Array<Event> =
     request.key === undefined && "key" in input ? [{ _tag: "ChildStarted", at, step, key: input.key }] : []
   return input._tag === "ChildEnded" ? [...events, { _tag: "ChildEnded", at, step, outcome: input.outcome }] : events
 }
 
-/** The fields of a scheduled activity that its worker does not get in a `TaskSpec`. A new field has to be in one or the other. */
+/**
+ * The fields of a scheduled activity that its worker does not get. Each new field must be listed here or in `TaskSpec`.
+ */
 type NotInSpec =
   | "_tag"
   | "at"
@@ -140,7 +143,7 @@ type NotInSpec =
   | "finalizer"
   | "cleanup"
 
-/** Compiles only if each other field has one of the same name in a `TaskSpec`. */
+/** Compiles only if `TaskSpec` has every field of a scheduled activity that `NotInSpec` does not list. */
 export type SpecHasTheRest = Pick<TaskSpec, Exclude<keyof OpenActivity["scheduled"], NotInSpec>>
 
 /** What a task says about its run. */

@@ -1,33 +1,39 @@
-// Finds an activity that kills its workers. Calls that die together a second time pay no retry, and are suspects. Suspects
-// go on trial a quarter of them at a time, until one dies alone. A trial ends with its attempt, or after a few leases.
+// Finds an activity call that crashes its workers. Calls that lose a worker together for a second time become suspects,
+// and that loss uses up no retry. Suspects then go on trial, a quarter of them at a time, until one crashes a worker
+// alone. A trial ends with its attempt, or after a few leases.
 import { isSameData } from "../../internal/roundTrip.ts"
 import type { Verdict } from "../../policy/verdict.ts"
 import type { EventOf } from "../model/history.ts"
 import type { OpenActivity } from "./Steps.ts"
 
-/** How far a call is suspected. */
+/** How strongly a call is suspected of crashing its workers. */
 export interface Suspicion {
-  /** How many workers have died in a row with its attempts. */
+  /** How many workers in a row have died while they ran this call's attempts. */
   readonly losses: number
-  /** How many of the latest did so with no new checkpoint. A call that saves checkpoints is never quarantined. */
+  /**
+   * How many of the latest losses came with no new checkpoint. A call that saves new checkpoints is never quarantined.
+   */
   readonly stuck: number
-  /** How many suspects may be on trial at once with it, on all workers. */
+  /** How many suspects, on all workers, may be on trial together with this call. */
   readonly groupSize: number
 }
 
-/** The due time of a quarantined attempt. It is the last that a `Date` can hold. */
+/** The due time of a quarantined attempt: the latest time that a `Date` can hold. */
 export const never = 8.64e15
 
-/** Each death divides a group by this. */
+/** Each worker's death divides the size of a group of suspects by this number. */
 const parts = 4
 
-/** A lone suspect is quarantined once it is `stuck` for so many losses, or for one fewer if it has no retry left. */
+/** A lone suspect is quarantined once `stuck` reaches this number, or one less if the call has no retry left. */
 const stuckLimit = 5
 
-/** By so many losses a group has had time to shrink, so one in a group of its own counts as alone. */
+/** After this many losses the groups have had time to shrink, so a suspect whose `groupSize` is 1 counts as alone. */
 const aloneAt = 8
 
-/** For how many leases an attempt is on trial. That doubles with each loss, in case the call takes long to kill. */
+/**
+ * For how many leases an attempt is on trial. The time doubles with each loss, in case the call takes long to crash its
+ * worker.
+ */
 export const leasesOnTrial = (losses: number): number => 3 * 2 ** Math.min(Math.max(0, losses - 2), 6)
 
 /** A call's suspicion after one more loss, in which its attempt got as far as the checkpoint `newer`. */
@@ -50,9 +56,9 @@ export const suspicionAfter = (
 }
 
 /**
- * For each attempt of a dead worker, given its losses so far: what to record as its `suspects`.
+ * The value of `suspects` to record for each attempt of a dead worker, given the losses of their calls so far.
  *
- * - Nothing, if it is the first loss for all of them. Each then pays a retry.
+ * - Nothing, if this is the first loss for all of the calls. Each call then uses up a retry.
  * - 0, if something else is the likelier cause: an attempt with more losses, or a body that `wasOnTrial`.
  * - Otherwise how many attempts share the blame, this one included.
  */
@@ -62,7 +68,10 @@ export const blame = (losses: ReadonlyArray<number>, wasOnTrial: boolean): Array
   return losses.map((count) => (wasOnTrial || count < threshold ? 0 : threshold === 0 ? undefined : suspects))
 }
 
-/** What follows the loss of an attempt that its policy would retry, were it the first to be lost. */
+/**
+ * Decides whether a lost attempt is retried for free, uses up a retry, or quarantines its call. It applies only if the
+ * policy retries the loss of a first attempt.
+ */
 export const sentence = (
   open: OpenActivity,
   suspects: number,

@@ -1,4 +1,5 @@
-// A body's time is that of its latest input, and its chance comes from its run's key. So a replay sees the same.
+// A body's time is the time of its latest input, and its random numbers are seeded by its run's key. So a replay sees
+// the same values.
 import type * as Clock from "effect/Clock"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
@@ -21,8 +22,9 @@ export const makeClock = (now: () => number, sleep: (millis: number) => Effect.E
 }
 
 /**
- * What a body's globals give. Effect draws from `Math.random` when it first hashes an object, which a replay may not have
- * to do. So that chance starts afresh with each step, and shares no generator with the UUIDs or with `Random`.
+ * The values behind a body's `Date`, `Math.random` and UUIDs. Effect calls `Math.random` when it first hashes an
+ * object, which a replay may not need to do. So `Math.random` is seeded again at each step, and shares no generator
+ * with the UUIDs or with `Random`.
  */
 export const makeGlobals = (seed: string, now: () => number, steps: () => number): SandboxOptions["globals"] => {
   let chance: { readonly step: number; readonly random: Random.Random } | undefined

@@ -26,13 +26,13 @@ export class CurrentRun extends Context.Service<
     /** Whether `continueAsNew` is interrupting the body. */
     readonly isContinuing: () => boolean
     readonly patched: (name: string) => boolean
-    /** Whether the body replays a point at which format 1 took a value that is now refused as inexact. */
+    /** Whether the body is replaying a point at which format 1 accepted a value that is now refused as inexact. */
     readonly allowsInexact: () => boolean
     /** Whether a `Redacted` may be stored at this point. A replay gets the same answer. */
     readonly allowsSecret: () => boolean
-    /** Whether the large integers of a reply of format 1 have to be rounded, as they were then. */
+    /** Whether the large integers of a REST reply of format 1 must be rounded, as format 1 did. */
     readonly roundsIntegers: () => boolean
-    /** Both park the run at a signal whose value does not fit its codec. */
+    /** `receive` and `receiveAll` park the run at a signal whose value does not fit its codec. */
     readonly receive: (
       codecs: ReadonlyMap<string, Codec>
     ) => Effect.Effect<{ readonly signal: string; readonly value: unknown }>
@@ -46,12 +46,12 @@ export class CurrentRun extends Context.Service<
       onTaken?: () => void
     ) => Effect.Effect<Exit.Exit<unknown, unknown> | undefined>
     readonly labels: () => Labels
-    /** Both give the reason why the engine cannot store the value, if it cannot. */
+    /** `setState` and `setLabels` return a reason if the engine cannot store the value. */
     readonly setState: (name: string, value: Schema.Json) => Reason | undefined
     readonly setLabels: (labels: Labels) => Reason | undefined
   }
 >()("effect-pulse/CurrentRun") {}
 
-/** The rules of the body that has these services. Code outside a body follows the current ones. */
+/** The rules of the body that has these services. Code outside a body follows the current rules. */
 export const rulesIn = (context: Context.Context<never>): Rules =>
   Context.getOrUndefined(context, CurrentRun)?.rules ?? currentRules

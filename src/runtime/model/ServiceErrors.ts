@@ -15,7 +15,7 @@ export class RestError extends Schema.TaggedError<RestError>()("RestError", {
   ...classified,
   /** The reply's status, if there was a reply. */
   status: Schema.optionalKey(Schema.Int),
-  /** For `OUTCOME_UNKNOWN`: the code of the failure that left it unknown, such as `HTTP_502`. */
+  /** For `OUTCOME_UNKNOWN`: the code of the failure that left the outcome unknown, such as `HTTP_502`. */
   causeCode: Schema.optionalKey(Schema.String),
   /** The start of the reply's body, as text, unless its status is a success. */
   body: Schema.optionalKey(Schema.String),

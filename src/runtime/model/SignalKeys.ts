@@ -6,14 +6,14 @@ import { WorkflowError } from "./WorkflowError.ts"
 /** What tells one signal from another. */
 export type Keyed = Address & Pick<SignalMessage, "key">
 
-/** Names one signal to a run. The key of a request holds its name already. */
+/** Identifies one signal to a run. The key of a request already contains the name of its update. */
 export const signalId = (message: Keyed): string =>
   message.request ? message.key : `${message.signal}\t${message.key}`
 
-/** Format 2 kept keys only in history, and `continueAsNew` carried so many of them over. */
+/** Format 2 kept keys only in history, and `continueAsNew` carried this many keys over. */
 const carriedByFormat2 = 1000
 
-/** The signals that a history has had, so that its run ignores a repeat. */
+/** The ids of the signals in a history, so that the run can ignore a repeated signal. */
 export class SignalKeys {
   /** In the order of their arrival. */
   readonly #known = new Map<string, "inherited" | "keyed" | "keyless">()
@@ -26,27 +26,27 @@ export class SignalKeys {
     return keys
   }
 
-  /** Those that a caller could bring again, oldest first. */
+  /** The signals that a caller could send again, oldest first. */
   get repeatable(): Array<string> {
     return this.#where((origin) => origin !== "keyless")
   }
 
-  /** Those whose keys have been made up. Only a call that has lost its answer repeats one. */
+  /** The signals whose keys were generated. Only a send that has lost its reply repeats such a key. */
   get keyless(): Array<string> {
     return this.#where((origin) => origin === "keyless")
   }
 
-  /** Those whose keys a caller has chosen, and a store has entries for. */
+  /** The signals whose keys a caller has chosen. A store has an entry for each of these keys. */
   get chosen(): Array<string> {
     return this.#where((origin) => origin === "keyed")
   }
 
-  /** The latest of those that only history knows, for the next body. */
+  /** The latest of the signals that only history knows of. `continueAsNew` passes them to the next body. */
   get inherited(): Array<string> {
     return this.#where((origin) => origin === "inherited").slice(-carriedByFormat2)
   }
 
-  /** A bare key comes from a body of format 1 or 2, and stands for every name. */
+  /** Whether the run has had this signal. A key with no name comes from format 1 or 2, and matches every name. */
   has(message: Keyed): boolean {
     return this.#known.has(signalId(message)) || this.#known.has(message.key)
   }

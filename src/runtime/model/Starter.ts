@@ -12,7 +12,7 @@ import type { Receipt } from "./Receipt.ts"
 import type { Retention } from "./retention.ts"
 import type { WorkflowError } from "./WorkflowError.ts"
 
-/** What a body that succeeds or continues as new does about a child which it has started, and which has not ended. */
+/** What a body does about a child that is still running, when the body succeeds or continues as new. */
 export type OnParentEnd = "wait" | "cancel"
 
 /** A request to start a run. Durations are in milliseconds. */
@@ -23,11 +23,11 @@ export interface StartRequest extends Precedence, InLines {
   readonly labels?: Labels
   readonly id: string | undefined
   readonly payload: Schema.Json
-  /** Whether a stored payload means the same. */
+  /** Whether a stored payload is equivalent to `payload`. */
   readonly matches: Encoded["matches"]
   /** Defaults to the parent's task list, or to the default one. */
   readonly taskList: string | undefined
-  /** `Infinity` if there is none. It counts from the end of the delay. */
+  /** The run's timeout, or `Infinity`. It counts from the end of the delay. */
   readonly timeout: number
   readonly delay: number
   readonly ifExists: IfExists
@@ -35,7 +35,7 @@ export interface StartRequest extends Precedence, InLines {
   readonly retention?: Retention
   readonly detached: boolean
   readonly onParentEnd?: OnParentEnd | undefined
-  /** The trace of its caller, if that has left the start to another process. */
+  /** The caller's trace, if the caller has left the start to another process. */
   readonly trace?: Trace | undefined
   readonly receipt?: Receipt | undefined
 }
@@ -45,11 +45,14 @@ export interface SignalRequest {
   readonly to: string
   readonly signal: string
   readonly value: Schema.Json
-  /** Whether a stored value means the same. A replay asks this. */
+  /** Whether a stored value is equivalent to `value`. A replay checks this. */
   readonly matches?: Encoded["matches"]
-  /** If it is absent, the engine makes one up. */
+  /** If the key is absent, the engine generates a key. */
   readonly key?: string | undefined
-  /** Set if `key` has been made up, because the caller gave none. It is never used for another value, so nothing checks for that. */
+  /**
+   * Set if `key` was generated because the caller gave none. Such a key is never used for another value, so no check is
+   * needed.
+   */
   readonly keyless?: boolean | undefined
   readonly receipt?: Receipt | undefined
 }
@@ -66,12 +69,12 @@ export interface StartedRun extends RunOf {
 /** Starts runs and signals them. */
 export interface StarterService {
   start(request: StartRequest): Effect.Effect<StartedRun, WorkflowError>
-  /** Starts a run and waits for its end. That takes one read fewer than `start` and then `outcome`. */
+  /** Starts a run and waits for its end. This takes one read fewer than `start` followed by `outcome`. */
   execute(request: StartRequest): Effect.Effect<readonly [id: string, Outcome], WorkflowError>
   signal(request: SignalRequest): Effect.Effect<void, WorkflowError>
 }
 
-/** Set in a workflow's body, where runs become its children. */
+/** Set in a workflow's body, where the runs that are started become children of the body's run. */
 export const ChildStarter = Context.Reference<StarterService | undefined>("effect-pulse/ChildStarter", {
   defaultValue: () => undefined
 })

@@ -8,10 +8,13 @@ import type { Codec, CodecError, Encoded } from "./codec.ts"
 import { asFormat1Stored } from "./formats/format1Values.ts"
 import type { Rules } from "./formats/rules.ts"
 
-/** Whoever stores a value. In a body each question may record a marker, so it is asked only when its answer counts. */
+/**
+ * The body or client that stores a value. In a body each question may record a marker, so ask only when the answer
+ * matters.
+ */
 export interface Writer {
   readonly rules: Rules
-  /** Whether the body replays a point at which format 1 took a value that is now refused as inexact. */
+  /** Whether the body is replaying a point at which format 1 accepted a value that is now refused as inexact. */
   readonly allowsInexact: () => boolean
   /** Whether a `Redacted` may be stored, which is so if the engine encrypts. */
   readonly allowsSecret: () => boolean
@@ -27,7 +30,7 @@ const inClear =
 const refuse = (message: string): Result.Result<never, CodecError> =>
   Result.fail({ _tag: "Invalid", message, fitsSchema: true })
 
-/** Encodes a value that is to be stored, or compared with a stored one. */
+/** Encodes a value that is to be stored, or compared with a stored value. */
 export const toEncoded = (codec: Codec, value: unknown, writer: Writer): Result.Result<Encoded, CodecError> =>
   Result.flatMap(
     Result.orElse(codec.encode(value), (refusal) => asFormat1Stored(codec, value, refusal, writer.allowsInexact)),
@@ -41,7 +44,7 @@ export const toEncoded = (codec: Codec, value: unknown, writer: Writer): Result.
 export const withoutSecret = (json: Schema.Json): Result.Result<Schema.Json, CodecError> =>
   holdsSecret(json) ? refuse(inClear) : Result.succeed(json)
 
-/** The codecs of what a call, a run or a request may give back. */
+/** The codecs of the values that a call, a run or a request may return. */
 export type Replies = { readonly [What in "success" | "error" | "checkpoint"]?: Codec }
 
 const secretReplyOf = ({ checkpoint, error, success }: Replies): string | undefined => {
@@ -50,7 +53,7 @@ const secretReplyOf = ({ checkpoint, error, success }: Replies): string | undefi
   return checkpoint?.declaresSecret?.() ? "checkpoint" : undefined
 }
 
-/** Why such replies cannot be stored in clear, if that is so. */
+/** Why these replies must not be stored in clear, if any of their Schemas has a `Redacted`. */
 export const repliesProblem = (replies: Replies): string | undefined => {
   const reply = secretReplyOf(replies)
   return reply && `the Schema of its ${reply} ${inClear}`
@@ -58,7 +61,7 @@ export const repliesProblem = (replies: Replies): string | undefined => {
 
 /**
  * Why a request with this payload must not be sent, if that is so. A reply that could not be stored is refused here,
- * from its Schema, because by the time that it exists its handler has acted.
+ * from its Schema, because once the reply exists the handler has already acted.
  */
 export const requestProblem = (
   what: string,

@@ -1,4 +1,5 @@
-// How large and how deep a stored value may be. Encoding costs far more than looking, so a value is looked at first.
+// How large and how deep a stored value may be. Encoding costs far more than an estimate, so the size is estimated
+// first.
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import type * as AST from "effect/SchemaAST"
@@ -6,27 +7,29 @@ import type * as AST from "effect/SchemaAST"
 /** The most bytes that a payload, result, error, checkpoint or signal may have as JSON. */
 export const sizeLimit = 2 * 1024 * 1024
 
-/** The most arrays and objects that may lie one inside another in its JSON. */
+/** The most arrays and objects that may be nested in a value's JSON. */
 const depthLimit = 1000
 
 /** A value that is sure to have more bytes than this is not encoded to find its exact size. */
 const countLimit = 2 * sizeLimit
 
-/** The bound that a value has passed. An estimated size is how far the count got. */
+/** The bound that a value has passed. An estimated size is the count at which measuring stopped. */
 export type Excess =
   | { readonly _tag: "TooDeep" }
   | { readonly _tag: "TooLarge"; readonly size: number; readonly isEstimate?: true }
 
-/** Says of a value that it is too deep. */
+/** The end of the message for a value that is nested too deeply. */
 export const tooDeep = `is nested too deeply: the limit is ${depthLimit} levels. Flatten it, or pass it as text.`
 
 const isAnyJson = (ast: AST.AST): boolean => ast._tag === "Unknown" || ast._tag === "Any" || ast === Schema.Json.ast
 
-/** A plain object of any realm. A class's instance is no JSON, and its Schema will say so. */
+/**
+ * Whether a value is a plain object of any realm. An instance of a class is not JSON, and its Schema will refuse it.
+ */
 const isPlain = (value: object): boolean =>
   Object.getPrototypeOf(Object.getPrototypeOf(value) ?? Object.prototype) === null
 
-/** Adds up the bytes that a value's JSON has at least. It skips what a Schema may drop or transform. */
+/** Computes a lower bound for the bytes of a value's JSON. It skips what a Schema may drop or transform. */
 class Measure {
   size = 0
   isTooDeep = false
@@ -74,7 +77,7 @@ class Measure {
   }
 }
 
-/** The bound that a value of a Schema is sure to pass by far. The cost does not grow with how far. */
+/** The bound that a value is sure to pass by a wide margin. Measuring stops there, so a larger value costs no more. */
 export const excessOf = (ast: AST.AST, value: unknown): Excess | undefined => {
   const measure = new Measure()
   measure.add(ast, value, 0)

@@ -1,9 +1,9 @@
 // The workflows and activities that every worker has. Their names are stored.
 
-/** Those of the schedules that are created at run time. */
+/** The workflow and the activity of the schedules that are created at run time. */
 export const [scheduleWorkflow, scheduleTick] = ["pulse/schedule", "pulse/schedule.tick"]
 
-/** Those of the watches that are created at run time: a watch's own run, and the parent of each file's run. */
+/** The workflows of the watches that are created at run time: a watch's own run, and the parent of each file's run. */
 export const [watchWorkflow, watchFileWorkflow] = ["pulse/watch", "pulse/watch.file"]
 
 /** The job that passes unread signals on to a new run, on Temporal. */
@@ -11,7 +11,7 @@ export const forwardSignals = "pulse/forward"
 
 const names = new Set([scheduleWorkflow, scheduleTick, watchWorkflow, watchFileWorkflow, forwardSignals])
 
-/** Whether a workflow or an activity is ours. */
+/** Whether a workflow or an activity is built in. */
 export const isBuiltIn = (name: string): boolean => names.has(name)
 
 /** The names of the user's own handlers. */

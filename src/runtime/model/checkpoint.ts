@@ -1,15 +1,15 @@
-// A stored checkpoint is its own JSON. If its attempt has made inner calls or written to a feed, it is wrapped together with
-// their keys and records and the counts of those values, so that these can never be stored apart.
+// A checkpoint is stored as its own JSON. If its attempt has made inner calls or written to a feed, the checkpoint is
+// wrapped together with the calls' keys and records and the feeds' counts, so that they are always stored in one write.
 import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
 import type { FeedCounts } from "./feed.ts"
 
-/** An inner call's fingerprint, and what tells its key from those of equal calls. */
+/** An inner call's fingerprint, and the ordinal that tells its key from the keys of equal calls. */
 export type InnerCall = readonly [fingerprint: string, ordinal: string]
 
 /** The keys that an attempt's inner calls had taken at its checkpoint. */
 export type TakenKeys = {
-  /** How often `counts` has been started afresh. */
+  /** How often `counts` has been cleared. */
   readonly generation: number
   /** How many keys each fingerprint has taken. */
   readonly counts: Readonly<Record<string, number>>
@@ -19,9 +19,9 @@ export type TakenKeys = {
   readonly next: ReadonlyArray<string>
 }
 
-/** How far an inner call has come that must not be made twice, such as an upload: its checkpoint, or else its result. */
+/** The progress of an inner call that must not be made twice, such as an upload: its checkpoint, or else its result. */
 export type InnerRecord = {
-  /** What the call is about, so that a call which undoes it can find it. */
+  /** Names what the call has created or changed, so that a call which undoes that work can find the record. */
   readonly subject: string
   readonly checkpoint?: Schema.Json
   readonly result?: Schema.Json
@@ -30,7 +30,10 @@ export type InnerRecord = {
 /** The records of an attempt's inner calls, by a hash of their keys. */
 export type InnerRecords = Readonly<Record<string, InnerRecord>>
 
-/** The feed values that a checkpoint covers. A later call may take the checkpoint over, and has none of them. */
+/**
+ * The feed values that a checkpoint covers. They belong to `call`, and not to a later call that takes the checkpoint
+ * over.
+ */
 export type Fed = { readonly call: number; readonly counts: FeedCounts }
 
 const [keysField, recordsField, fedField] = ["$innerKeys", "$innerRecords", "$fed"] as const

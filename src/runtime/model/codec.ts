@@ -49,18 +49,20 @@ export interface Codec {
   readonly is: (value: unknown) => boolean
   /** Checks a value that stays in this process. */
   readonly check: (value: unknown) => Result.Result<unknown, CodecError>
-  /** Refuses a value that `decode` would not give back as it is, and one that is too large or too deep. */
+  /**
+   * Encodes a value. It refuses a value that `decode` would not give back unchanged, or that is too large or too deep.
+   */
   readonly encode: (value: unknown) => Result.Result<Schema.Json, CodecError>
-  /** `encode` as format 1 did it: with no limit on depth, and with the exact size of what is too large. */
+  /** `encode` as format 1 did it: with no limit on depth, and with the exact size of a value that is too large. */
   readonly encodeAnyDepth: (value: unknown) => Result.Result<Schema.Json, CodecError>
-  /** For JSON that is never decoded, such as the input of a hash. */
+  /** Encodes without a round trip, for JSON that is never decoded, such as the input of a hash. */
   readonly encodeUnchecked: (value: unknown) => Result.Result<Schema.Json, CodecError>
   readonly decode: (json: Schema.Json) => Result.Result<unknown, CodecError>
   /** Whether stored JSON means the same as a value, whose own JSON is `json`. */
   readonly matches: (stored: Schema.Json, value: unknown, json: Schema.Json) => boolean
-  /** Whether its Schema has a `Redacted` that only an engine with encryption can store. */
+  /** Whether the Schema has a `Redacted`, which only an engine with encryption can store. */
   readonly declaresSecret?: () => boolean
-  /** The Schema that it was made from. */
+  /** The Schema that the codec was made from. */
   readonly schema?: Plain
 }
 
@@ -82,7 +84,7 @@ const stringify = (json: unknown): Result.Result<string, CodecError> =>
     (text) => (text === undefined ? failTooDeep() : Result.succeed(text))
   )
 
-/** Puts the original's strings into a copy, so that a fan-out of one long string holds it once. */
+/** Puts the original's strings into a copy, so that many calls with one long string share its memory. */
 const sharingStrings = (copy: unknown, original: unknown): unknown => {
   if (Predicate.isObjectKeyword(copy) && Predicate.isObjectKeyword(original))
     for (const [key, item] of Object.entries(copy))
@@ -172,7 +174,10 @@ export const makeCodec = (subject: string, declared: PayloadSchema): Codec => {
     })
   }
 
-  /** Gives the JSON to store, if that decodes to the value. Plain data has no `Redacted`, so it is not searched. */
+  /**
+   * Gives the JSON to store, if the JSON decodes to the value. Plain data has no `Redacted`, so it is not searched for
+   * secrets.
+   */
   const verify = (value: unknown, json: Schema.Json): Result.Result<Schema.Json, CodecError> =>
     Result.flatMap(decodeBare(json), (back) => {
       if (isSameData(value, back)) return Result.succeed(mark(json, []))
@@ -180,7 +185,10 @@ export const makeCodec = (subject: string, declared: PayloadSchema): Codec => {
       return change ? Result.fail(changed(change)) : Result.succeed(mark(json, secretPaths(back, json)))
     })
 
-  /** Where `null` is a value of its own, a key that is `undefined` is left out, or else marked. */
+  /**
+   * Encodes a value in which `null` and `undefined` differ. A key that is `undefined` is left out if that is exact, or
+   * else marked.
+   */
   const encodeUndefined = (value: unknown): Result.Result<Schema.Json, CodecError> =>
     Result.flatMap(marking()[0](value), (json) =>
       Result.orElse(verify(value, withoutKeys(json, isMarker)), () => verify(value, json))
@@ -219,7 +227,7 @@ export const makeCodec = (subject: string, declared: PayloadSchema): Codec => {
 
   const is = Schema.is(schema)
   return {
-    // A value that is too deep to check counts as one of the Schema's, so that `encode` can say what is wrong.
+    // A value that is too deep to check counts as valid, so that `encode` can say what is wrong.
     is: (value) => unlessOverflow(() => is(value), constTrue),
     check: guarded((value) =>
       Result.flatMap(Result.mapError(validate(value), invalid), (checked) => {

@@ -1,4 +1,4 @@
-// Debounced starts of one id share a run, which begins once they have paused.
+// Debounced starts of one id share a run, which begins once the starts have stopped for a while.
 import type * as Duration from "effect/Duration"
 import * as Schema from "effect/Schema"
 import { formatMillis, positiveMillis } from "../../internal/duration.ts"
@@ -6,13 +6,13 @@ import { checkOptionNames, type OptionNames } from "../../internal/options.ts"
 
 /** When a debounced run begins. */
 export interface DebounceOptions {
-  /** It begins once no start has come for this long. */
+  /** The run begins once no start has come for this long. */
   readonly quiet: Duration.Input
-  /** It begins this long after its first start, although more keep coming. Ten times `quiet` by default. */
+  /** The run begins this long after its first start, even if more starts keep coming. Ten times `quiet` by default. */
   readonly atMost?: Duration.Input | undefined
 }
 
-/** The same as it is stored, in milliseconds. */
+/** `DebounceOptions` as they are stored, in milliseconds. */
 export const Debounce = Schema.Struct({ quiet: Schema.Finite, atMost: Schema.Finite })
 export type Debounce = typeof Debounce.Type
 

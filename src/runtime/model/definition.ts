@@ -14,9 +14,9 @@ import type { Retention } from "./retention.ts"
 
 /** How an activity is run. A definition sets defaults, and each call may override them. They are all data. */
 export interface CallOptions extends PrecedenceOptions {
-  /** The task list whose workers run it. If left out, that of the calling workflow. */
+  /** The task list whose workers run the activity. If left out, the task list of the calling workflow. */
   readonly taskList?: string | undefined
-  /** Overrides are per timeout: the ones left out stay. */
+  /** A call overrides each timeout separately, and the other timeouts stay as defined. */
   readonly timeouts?: Timeouts | undefined
   /** A policy, its fields, or the name of a policy file. `RetryPolicy.default` if left out. */
   readonly retry?: Fields | string | undefined
@@ -24,7 +24,7 @@ export interface CallOptions extends PrecedenceOptions {
   readonly autoHeartbeat?: boolean | undefined
   /** Never repeats an attempt that may have taken effect. On a POST or a PATCH, `false` says that a repeat is safe. */
   readonly atMostOnce?: boolean | undefined
-  /** Bounds its attempts across all workers. Overrides are per field, so a call can give just a `key`. */
+  /** Limits the activity's attempts across all workers. Overrides are per field, so a call can give just a `key`. */
   readonly limit?: Limit | undefined
   /**
    * Takes the place of the key that each call is given, so that several calls can stand for one action, as those under
@@ -39,7 +39,7 @@ const overlay = <A extends object>(base: A | undefined, over: A | undefined): A 
     ? base
     : ({ ...base, ...Record.filter(over as Record<string, unknown>, Predicate.isNotUndefined) } as A)
 
-/** Options with the later ones winning. Its type makes it name every option. */
+/** Merges options, with `over` winning. The return type forces this function to name every option. */
 export const mergeOptions = (base: CallOptions, over: CallOptions = {}): Required<CallOptions> => ({
   taskList: over.taskList ?? base.taskList,
   timeouts: overlay(base.timeouts, over.timeouts),
@@ -57,7 +57,7 @@ export const callOptionNames: OptionNames<CallOptions> = Record.map(mergeOptions
 
 const optionNames = Record.keys(callOptionNames)
 
-/** Picks a call's options out of those of a REST or SFTP operation. */
+/** Picks a call's options out of the options of a REST or SFTP operation. */
 export const callOptionsOf = (options: object): CallOptions => Struct.pick(options as CallOptions, optionNames)
 
 /** Whether any call option is set. The options of a REST or SFTP call mostly hold only other things. */
@@ -71,7 +71,7 @@ export interface Settings extends Record<keyof CallOptions, unknown> {
   readonly retry: Fields | string | undefined
   readonly autoHeartbeat: boolean
   readonly atMostOnce: boolean
-  /** Set for a POST or a PATCH that nobody has said is safe to repeat. It is no option: its client works it out. */
+  /** Set for a POST or a PATCH that is not declared safe to repeat. It is not an option: the REST client sets it. */
   readonly nonIdempotent?: boolean
   readonly limit: ResolvedLimit | undefined
   readonly idempotencyKey: string | undefined
@@ -103,11 +103,14 @@ export interface ActivityDefinition {
   readonly checkpoint: Codec
   readonly settings: Settings
   readonly classify: ((error: unknown) => Classification | undefined) | undefined
-  /** Set if it has a `start`. The settings of a REST or SFTP activity are worked out for each call, so it has none. */
+  /**
+   * Set if the activity has a `start`. A REST or SFTP activity has no `start`, because its settings are computed for
+   * each call.
+   */
   readonly startsJobs?: boolean
-  /** How long its jobs are kept. */
+  /** How long the activity's jobs are kept. */
   readonly retention?: Retention | undefined
-  /** Set if its limit's key is a function of the payload. `settings` then has a stand-in. */
+  /** Set if the limit's key is a function of the payload. `settings` then has a placeholder key. */
   readonly hasKeyFunction?: boolean
 }
 

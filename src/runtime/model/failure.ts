@@ -1,6 +1,6 @@
 import * as Schema from "effect/Schema"
 
-/** The latest failed attempt of a call that a run is retrying, or has failed by. It is stored. */
+/** The latest failed attempt of a call that a run is retrying, or that has failed the run. It is stored. */
 export const Failure = Schema.Struct({
   activity: Schema.String,
   code: Schema.String,

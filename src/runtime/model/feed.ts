@@ -20,13 +20,13 @@ export const StoredBatch = Schema.Struct({
 
 /** Values that one attempt has written. A batch without values says that a retry of the step has begun. */
 export interface FeedBatch {
-  /** The key of its run, which no other run with that id has. */
+  /** The key of the batch's run. No other run with the same id has that key. */
   readonly run: string
   /** Counts the run's batches from 0, without gaps. */
   readonly number: number
   /** The same for all attempts of a call, and different for each call of the run. */
   readonly step: number
-  /** Higher than that of every earlier attempt of the step, also of one that was handed over or voided. */
+  /** Higher than the number of every earlier attempt of the step, even of an attempt that was handed over or voided. */
   readonly attempt: number
   readonly values: (typeof StoredBatch.Type)["value"]
   /** In a batch without values: the values that were written before the checkpoint from which the retry goes on. */
@@ -35,15 +35,21 @@ export interface FeedBatch {
 
 /** A batch on its way to the engine. */
 export interface NewBatch {
-  /** Counts its attempt's batches from 0, so that a repeat can be told. */
+  /** Counts the attempt's batches from 0, so that the engine can recognise a repeat. */
   readonly serial: number
   /** A `StoredBatch` as JSON. */
   readonly text: string
-  /** The size of its values, which counts against the limit of the run's feeds. It is 0 if the batch has none. */
+  /**
+   * The size of the batch's values, which counts against the limit of the run's feeds. It is 0 for a batch without
+   * values.
+   */
   readonly bytes: number
 }
 
-/** Where in a run's log a value is. `run` stands for the run's key, which is part of its idempotency keys. */
+/**
+ * The position of a value in a run's log. `run` is a hash of the run's key, because that key is part of the run's
+ * idempotency keys.
+ */
 export interface FeedPosition {
   readonly run: string
   readonly batch: number
@@ -74,7 +80,7 @@ export const unknownOffset = (id: string): WorkflowError => {
   return new WorkflowError({ id, reason: { _tag: "Invalid", message } })
 }
 
-/** The failure of an attempt whose write is refused. No retry would mend it. */
+/** The failure of an attempt whose feed write is refused. A retry would fail in the same way. */
 export const feedRefusal = (code: "INVALID_FEED_VALUE" | "FEED_FULL", message: string): Reason => ({
   _tag: "Failed",
   category: "VALIDATION",
@@ -90,7 +96,7 @@ export const feedFull = (size: number, limit: number): Reason =>
       "Write less, or go on in another run, such as a child."
   )
 
-/** Whether an attempt may have written to a feed. Only its own worker can say that it has not. */
+/** Whether an attempt may have written to a feed. Only the attempt's own worker can rule that out. */
 export const mayHaveFed = (attempt: AttemptTiming & { readonly cause?: Reason }): boolean => {
   const { cause, fed = false, startedAt, worker, workerSeenAt } = attempt
   const isEndedByOthers = worker === undefined || workerSeenAt !== undefined || cause?._tag === "WorkerLost"

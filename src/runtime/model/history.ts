@@ -36,7 +36,7 @@ const format = Schema.optionalKey(Schema.Int)
 const request = {
   at,
   step,
-  /** Set if the step compensates for an earlier one. */
+  /** Set if the step compensates for an earlier step. */
   compensation: flag,
   /** Set if the body asked for the step while it was uninterruptible, as it is in a finalizer. */
   finalizer: flag,
@@ -49,13 +49,13 @@ const request = {
 /** The most events that a run may have. */
 export const eventLimit = 50_000
 
-/** Whether a history with so many events and bytes is due to be replaced by `continueAsNew`. */
+/** Whether a history with this many events and bytes should be replaced by `continueAsNew`. */
 export const isLongHistory = (events: number, bytes: number): boolean => events >= 10_000 || bytes >= 10 * 2 ** 20
 
-/** The step that a run failed by, or `null` if it failed by none. Format 1 does not say. */
+/** The step that failed the run, or `null` if no step did. Format 1 does not record it. */
 const failedStep = Schema.optionalKey(Schema.NullOr(step))
 
-/** Set if that step is an activity, or a child that failed by one. */
+/** Set if the failed step is an activity, or a child that an activity has failed. */
 const failure = Schema.optionalKey(Failure)
 
 /** The signals that a run had acknowledged and its body never took: how many there are of each name. */
@@ -67,7 +67,7 @@ const unread = Schema.optionalKey(Unread)
 /** How a run ended. Values and errors are encoded by their Schemas. */
 export const Outcome = Schema.Union([
   Schema.TaggedStruct("Succeeded", { value: Schema.Json, unread }),
-  /** The body failed with an error that the workflow declares, or with a built-in one. */
+  /** The body failed with an error that the workflow declares, or with a built-in error. */
   Schema.TaggedStruct("Failed", {
     declared: Schema.Boolean,
     error: Schema.Json,
@@ -88,7 +88,7 @@ export const Outcome = Schema.Union([
     waiting: Schema.optionalKey(
       Schema.Array(Schema.Struct({ task: Schema.optionalKey(Schema.Int), startedAt: millis, ...Observed.fields }))
     ),
-    /** If it timed out while it was parked: why it was. */
+    /** If the run timed out while it was parked: why it was parked. */
     parked: text
   })
 ])
@@ -98,18 +98,18 @@ export type Outcome = typeof Outcome.Type
 export const Trace = Schema.Struct({ traceId: Schema.String, spanId: Schema.String, sampled: Schema.Boolean })
 export type Trace = typeof Trace.Type
 
-/** The name of a signal, or for a `request` that of its update. */
+/** The name of a signal, or with `request` the name of an update. */
 export const Address = Schema.Struct({ signal: Schema.String, request: flag })
 export type Address = typeof Address.Type
 
-/** A signal or a request with its value. A run ignores a second one with the same address and `key`. */
+/** A signal or a request with its value. A run ignores a second message with the same address and `key`. */
 export const SignalMessage = Schema.Struct({
   ...Address.fields,
   value: Schema.Json,
   key: Schema.String,
-  /** Set if its sender gave no key, and so cannot ask for it again. */
+  /** Set if the sender gave no key, and so cannot send the same message again. */
   keyless: flag,
-  /** Set by `startOrSignal`: the run to start for the signal, if this one ends without taking it. */
+  /** Set by `startOrSignal`: the run to start for the signal, if the receiving run ends without taking it. */
   start: Schema.optionalKey(StoredStart)
 })
 export type SignalMessage = typeof SignalMessage.Type
@@ -127,7 +127,7 @@ export type UnfinishedCall = typeof UnfinishedCall.Type
 export const Cancellation = Schema.Struct({ note: text, timedOut: Schema.optionalKey(Outcome) })
 export type Cancellation = typeof Cancellation.Type
 
-/** The signals that wait in vain, because the fiber that took them has failed with this message. */
+/** The signals that no fiber will take, because their last receiver has failed with this message. */
 export const Abandoned = Schema.Array(Schema.Struct({ ...Address.fields, message: Schema.String }))
 export type Abandoned = typeof Abandoned.Type
 
@@ -164,12 +164,15 @@ export const Event = Schema.Union([
     timeout: millis,
     /** Set for a delayed start: the time at which the body begins. */
     startAt: millis,
-    /** The id of the run that started it. */
+    /** The id of the parent run. */
     parent: text,
     trace: Schema.optionalKey(Trace),
-    /** Set if `startOrSignal` has given it the id of an ended run. The keys of earlier runs with that id then stay used. */
+    /**
+     * Set if `startOrSignal` has given this run the id of an ended run. The signal keys of earlier runs with that id
+     * then stay used.
+     */
     follows: flag,
-    /** On Temporal: the latest signals of the run that it has taken the id from, as `signalId` names them. */
+    /** On Temporal: the latest signals of the previous run with this id, as `signalId` names them. */
     keys: Schema.optionalKey(Schema.Array(Schema.String))
   }),
   Schema.TaggedStruct("ActivityScheduled", {
@@ -188,18 +191,18 @@ export const Event = Schema.Union([
     limit: Schema.optionalKey(ResolvedLimit),
     /** Set if the call chose its own key. */
     idempotencyKey: text,
-    /** Set if it repeats an equal call that did not finish: the key of that call. */
+    /** Set if the call repeats an equal call that did not finish: the key of that earlier call. */
     callKey: text,
-    /** Set if it has the key of a call that may have acted: that call was not tried before this time. */
+    /** Set if the call has the key of an earlier call that may have acted. That call was not tried before this time. */
     firstTriedAt: millis,
-    /** The only worker that may run it, or `true` if later steps are to run where this one does. */
+    /** The only worker that may run the call, or `true` if later steps must run on the worker that runs this call. */
     pin: Schema.optionalKey(Schema.Union([Schema.String, Schema.Literal(true)]))
   }),
   /** An attempt failed, and a retry follows. */
   Schema.TaggedStruct("AttemptFailed", { at, step, attempt: FailedAttempt, checkpoint }),
   /**
-   * A worker gave an attempt back, or died for what may be another's fault. It starts again under the same number, but
-   * if it is `quarantined`, only when an operator says so.
+   * A worker handed an attempt over, or died when another attempt may have been at fault. The attempt starts again
+   * under the same number. A `quarantined` attempt starts again only when an operator says so.
    */
   Schema.TaggedStruct("AttemptHandedOver", {
     at,
@@ -207,9 +210,12 @@ export const Event = Schema.Union([
     attempt: AttemptTiming,
     checkpoint,
     quarantined: flag,
-    /** Why the worker could not decrypt or decode it. Its run is parked until another can. */
+    /** Why the worker could not decrypt or decode the task. The run is parked until another worker can. */
     unreadable: text,
-    /** The worker that gets the next task for as long as it lives, because it has the key that the last one lacked. */
+    /**
+     * The worker that gets the next task for as long as it lives, because it has the encryption key that the last
+     * worker lacked.
+     */
     heir: text,
     /** How long an unreadable attempt waits for its next try. 30 seconds if it is absent. */
     wait: millis
@@ -282,7 +288,9 @@ export const Event = Schema.Union([
     ...Address.fields,
     key: Schema.String,
     refused: flag,
-    /** Set if a resume has taken it from the body, because its caller has been told that the run had ended. */
+    /**
+     * Set if a resume has withdrawn the request from the body, because its caller has been told that the run had ended.
+     */
     withdrawn: flag,
     digest: text
   }),
@@ -309,7 +317,7 @@ export const Event = Schema.Union([
     signals: Schema.Array(SignalMessage),
     /** The latest of the signals that no store has an entry for, as `signalId` names them. */
     keys: Schema.Array(Schema.String),
-    /** On Temporal: the same for the signals whose keys were made up. */
+    /** On Temporal: the latest of the signals whose keys were generated. */
     keyless: Schema.optionalKey(Schema.Array(Schema.String)),
     unfinished: Schema.optionalKey(Schema.Array(UnfinishedCall)),
     /** When the run was last resumed. Its timeout counts from then. */

@@ -20,7 +20,7 @@ export const Ended = Schema.Struct({
   labels: Labels,
   /** In milliseconds since the epoch. */
   endedAt: Schema.Finite,
-  /** What went wrong, as one line. A long error is cut short. A run that has succeeded has none. */
+  /** What went wrong, as one line. A long error is cut short. It is absent for a run that has succeeded. */
   error: Schema.optionalKey(Schema.String)
 })
 export type Ended = typeof Ended.Type
@@ -37,8 +37,8 @@ export interface Hook {
   readonly name: string
   readonly filter: HookFilter
   /**
-   * The start of its run for an ending, on `taskList` unless the definition names another. `occasion` goes into the id, and must
-   * differ between all endings, also between two of one run.
+   * The start of the hook's run for an ending, on `taskList` unless the definition names another. `occasion` goes into
+   * the run's id, and must differ between all endings, even between two endings of one run.
    */
   readonly startFor: (ended: Ended, occasion: string, taskList: string) => Effect.Effect<StartRequest, WorkflowError>
 }
@@ -59,26 +59,37 @@ export const storedHookName = (name: string, taskList: string): string =>
 export const servedOn = (taskList: string, hooks: ReadonlyMap<string, Hook>): Array<ServedHook> =>
   Array.from(hooks.values(), (hook) => ({ ...hook, name: storedHookName(hook.name, taskList), taskList }))
 
-/** The label of a run that a hook has started, and of all that its body and its handlers start: the names of the hooks that have led to it. */
+/**
+ * The label that lists the hooks which have led to a run. A hook's run has it, and so does every run that its body and
+ * handlers start.
+ */
 export const hooksLabel = "pulse.onEnd"
 
-/** The hooks that have led to a run with these labels, the first one first. */
+/** The hooks that have led to a run with these labels, earliest first. */
 export const hooksBehind = (labels: Labels): Array<string> => labels[hooksLabel]?.split(" ") ?? []
 
-/** The label for a run that is started with these services, if they are those of an attempt that a hook has led to. */
+/**
+ * The hooks' label for a run that is started with these services, if they belong to an attempt that a hook has led to.
+ */
 export const inheritedHooks = (context: Context.Context<never>): Labels | undefined => {
   const behind = Context.getOrUndefined(context, CurrentAttempt)?.run?.labels[hooksLabel]
   return behind === undefined ? undefined : { [hooksLabel]: behind }
 }
 
-/** For the starts of a schedule. One that a hook's handler creates lives on by itself, so its failures must set the hook off. */
+/**
+ * Keeps a schedule's or a watch's starts from inheriting the hooks' label. A schedule that a hook's handler creates
+ * lives on by itself, so its failures must set the hook off.
+ */
 export const apartFromHooks = <A, E, R>(start: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
   Effect.updateContext(
     start,
     (context: Context.Context<R>) => Context.omit(CurrentAttempt)(context) as Context.Context<R>
   )
 
-/** Whether an ending sets a hook off. Our own runs also end when they move or are removed, so only their failures count. */
+/**
+ * Whether an ending sets a hook off. Built-in runs also end when they move or are removed, so only their failures
+ * count.
+ */
 export const setsOff = (
   { filter, name }: Pick<Hook, "name" | "filter">,
   run: RunOf & Pick<Ended, "id" | "status" | "labels">

@@ -6,13 +6,15 @@ import { checkOptionNames, type OptionNames } from "../../internal/options.ts"
 
 /** The line that a run joins, and what its failure does to that line. */
 export interface InOrderOptions {
-  /** Such as an account's id. All jobs and workflows share one set of keys. At most 1,000 characters. */
+  /**
+   * The line's key, such as an account's id. All jobs and workflows share one set of keys. At most 1,000 characters.
+   */
   readonly key: string
   /** With `"hold"`, the default, a run that fails or times out holds its line until it is resumed, dismissed or replaced. */
   readonly onFailure?: "hold" | "continue" | undefined
 }
 
-/** The same as it is stored. */
+/** `InOrderOptions` as they are stored. */
 export const InOrder = Schema.Struct({ key: Schema.String, onFailure: Schema.Literals(["hold", "continue"]) })
 export type InOrder = typeof InOrder.Type
 

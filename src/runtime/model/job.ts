@@ -13,12 +13,12 @@ export const JobSettings = Schema.Struct({
   atMostOnce: Schema.optionalKey(Schema.Boolean),
   limit: Schema.optionalKey(ResolvedLimit),
   idempotencyKey: Schema.optionalKey(Schema.String),
-  /** The call of the failed job that this one has replaced, whose key it keeps. */
+  /** The call of the failed job that this job has replaced. This job keeps that call's key. */
   repeats: Schema.optionalKey(Schema.Struct({ callKey: Schema.String, firstTriedAt: Schema.Finite }))
 })
 export type JobSettings = typeof JobSettings.Type
 
-/** What a run is a run of. For a job, `workflow` is the name of its activity. */
+/** The definition that a run belongs to. For a job, `workflow` is the name of its activity. */
 export interface RunOf {
   readonly workflow: string
   readonly job?: JobSettings | boolean | undefined
@@ -27,7 +27,7 @@ export interface RunOf {
 /** No name contains a control character, so a job is never taken for a workflow of the same name. */
 const mark = "\tjob"
 
-/** One name for what a run is a run of. On Temporal it is the type of the workflow. */
+/** One name for a run's workflow or job. On Temporal it is the workflow type. */
 export const runType = ({ job, workflow }: RunOf): string => (job ? workflow + mark : workflow)
 
 /** The opposite of `runType`. */
@@ -43,5 +43,5 @@ export const handlerOf = ({
   name: workflow
 })
 
-/** What a run is, for a message. */
+/** Describes a run's workflow or job, for a message. */
 export const describeRunOf = ({ job, workflow }: RunOf): string => `a ${job ? "job" : "run"} of "${workflow}"`

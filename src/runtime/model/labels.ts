@@ -28,14 +28,17 @@ export const labelsProblem = (labels: Labels): string | undefined => {
   return undefined
 }
 
-/** Gives back valid labels, and throws a `RangeError` on any others. */
+/** Returns valid labels unchanged, and throws a `RangeError` on invalid labels. */
 export const checkLabels = (labels: Labels): Labels => {
   const problem = labelsProblem(labels)
   if (problem !== undefined) throw new RangeError(problem)
   return labels
 }
 
-/** The field `labels` of something that is stored, with `own` over those that it inherits. It is left out if there are none. */
+/**
+ * The field `labels` for a stored record, with `own` overriding `inherited`. The field is left out if there are no
+ * labels.
+ */
 export const withLabels = (own: Labels | undefined, inherited?: Labels): { readonly labels?: Labels } => {
   if ((own ?? noLabels) === noLabels && (inherited ?? noLabels) === noLabels) return {}
   const labels = { ...inherited, ...own }

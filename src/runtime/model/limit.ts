@@ -15,7 +15,7 @@ import { checkCount, checkName, checkRate } from "../../internal/checks.ts"
 export interface Limit<Key = string> {
   /** How many attempts may run at once. */
   readonly concurrency?: number | undefined
-  /** How many may start in a second, evenly spaced. Retries count. */
+  /** How many attempts may start in a second, evenly spaced. Retries count. */
   readonly ratePerSecond?: number | undefined
   /** Each key, such as a tenant, is limited on its own. */
   readonly key?: Key | undefined
@@ -47,5 +47,5 @@ export const resolveLimit = ({ concurrency, key, name, ratePerSecond }: Limit = 
   }
 }
 
-/** The name under which a limit's attempts are counted. Each key has its own. */
+/** The name under which a limit's attempts are counted. Each key has its own name. */
 export const limitName = ({ key, name }: ResolvedLimit): string => (key === undefined ? name : `${name}\t${key}`)

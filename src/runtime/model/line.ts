@@ -1,4 +1,4 @@
-// The name of a line, and the lines that a run keeps from its children.
+// The name of a line, and the lines that a run's children must not join.
 import * as Hex from "effect/encoding/Hex"
 import { digestOf } from "../../internal/ids.ts"
 import type { InOrder } from "./inOrder.ts"
@@ -9,7 +9,7 @@ export const lineOf = ({ key }: Pick<InOrder, "key">): string => Hex.encode(dige
 /** The part of a run's start that names lines. */
 export interface InLines {
   readonly inOrder?: InOrder
-  /** The lines of the runs that wait for this one: its parent, unless it is detached, and so on upwards. */
+  /** The lines of the ancestors that wait for this run: its parent, unless this run is detached, and so on upwards. */
   readonly linesAbove?: ReadonlyArray<string>
 }
 
@@ -17,7 +17,7 @@ export interface InLines {
 export const linesHeldBy = ({ inOrder, linesAbove = [] }: InLines): ReadonlyArray<string> =>
   inOrder === undefined ? linesAbove : [...linesAbove, lineOf(inOrder)]
 
-/** Those fields of a start, without any that is absent or empty. */
+/** The `InLines` fields of a start, without absent or empty fields. */
 export const inLines = (inOrder: InOrder | undefined, linesAbove: ReadonlyArray<string> = []): InLines => ({
   ...(inOrder && { inOrder }),
   ...(linesAbove.length > 0 && { linesAbove })

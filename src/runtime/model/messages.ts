@@ -34,11 +34,11 @@ export const Report = Schema.TaggedStruct("Report", {
   end: Schema.Union([
     Schema.TaggedStruct("Succeeded", { value: Schema.Json }),
     Schema.TaggedStruct("Failed", { cause: Reason }),
-    /** The attempt was cancelled or handed over. Only its run knows which. */
+    /** The attempt was cancelled or handed over. Only its run knows which of the two. */
     Schema.TaggedStruct("Interrupted", {
-      /** Set if it is handed over because it cannot be decrypted or decoded: the reason. */
+      /** The reason, if the attempt is handed over because its task cannot be decrypted or decoded. */
       unreadable: text,
-      /** The worker that is to get it, because it has the key that this one lacks. */
+      /** The worker that should get the task, because it has the encryption key that this worker lacks. */
       heir: text
     })
   ])
@@ -59,11 +59,11 @@ export type Message = typeof Message.Type
 
 /**
  * What moves a run on: a message, a timer, or the answer to an outbound request. An answer is not stored, because its
- * request is repeated until it has one.
+ * request is repeated until it is answered.
  */
 export type RunInput =
   | Message
-  /** A worker that started `at` this time has loaded a parked run. Its code may read what the last one could not. */
+  /** A worker that started `at` this time has loaded a parked run. Its code may read what the last worker could not. */
   | { readonly _tag: "WorkerStarted"; readonly at: number }
   | { readonly _tag: "TimerFired"; readonly at: number; readonly step: number }
   | { readonly _tag: "ChildStarted"; readonly at: number; readonly task: number; readonly key: string }
@@ -78,7 +78,7 @@ export const TaskSpec = Schema.Struct({
   labels: Schema.optionalKey(Labels),
   /** The same for all attempts of a call, and different for each call of a run. */
   call: Schema.Int,
-  /** Set if the call has taken over the key of an earlier one. */
+  /** Set if the call has taken over the key of an earlier call. */
   callKey: text,
   /** Set if the call chose its own key. */
   idempotencyKey: text,
@@ -88,17 +88,17 @@ export const TaskSpec = Schema.Struct({
   autoHeartbeat: flag,
   atMostOnce: flag,
   nonIdempotent: flag,
-  /** Its result, error and checkpoint would be stored in clear, so they may have no `Redacted`. */
+  /** Set if the attempt's result, error and checkpoint would be stored in clear, so they must have no `Redacted`. */
   refusesSecrets: flag,
-  /** An earlier attempt was started and handed back. */
+  /** Set if an earlier attempt was started and handed over. */
   handedOver: flag,
-  /** Set if an earlier attempt may have acted under its key: none did before this time. */
+  /** Set if an earlier attempt may have acted under the call's key. No attempt acted before this time. */
   firstTriedAt: Schema.optionalKey(at),
   /** An earlier attempt may have written to a feed, whose readers must then hear of this attempt. */
   mayHaveFed: flag,
-  /** How many workers have died in a row with attempts of this call. */
+  /** How many workers in a row have died while they ran this call's attempts. */
   losses: Schema.optionalKey(Schema.Int),
-  /** The name of its limit. */
+  /** The name of the call's limit. */
   limit: text,
   /** When `scheduleToClose` passes. */
   closeAt: Schema.optionalKey(at),
@@ -107,7 +107,9 @@ export const TaskSpec = Schema.Struct({
 })
 export type TaskSpec = typeof TaskSpec.Type
 
-/** The key of a call that has taken over no other's. `id` tells it from the other calls of the run with this key. */
+/**
+ * The key of a call that has not taken over another call's key. `id` tells the call from the other calls of its run.
+ */
 export const newCallKey = (runKey: string, id: number): string => `${runKey}-${id}`
 
 /** The stored heartbeats of a running attempt. */
@@ -140,10 +142,15 @@ const readers = (toJson: (text: string) => string) => {
   }
 }
 
-/** Each reads stored JSON text. It throws a `SchemaError` if it cannot, and an `EncryptionError` if that is still encrypted. */
+/**
+ * Readers of stored JSON text. Each throws a `SchemaError` for invalid text, and an `EncryptionError` for text that is
+ * still encrypted.
+ */
 export const read = readers(refuseSealed)
 
-/** The same for a text that is only shown. If that is still encrypted, each value says so in its place. */
+/**
+ * Readers for text that is only shown. If the text is still encrypted, each value is replaced by a note that says so.
+ */
 export const readToShow = readers(withoutSecrets)
 
 /** The error for what a reader has thrown. An `EncryptionError` becomes its `cause`, because another process may have the key. */

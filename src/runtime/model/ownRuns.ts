@@ -1,5 +1,5 @@
-// Tells the runs of schedules and watches from a user's. A run's workflow says whose it is, because a user may choose any
-// id. These names are stored.
+// Tells the runs of schedules and watches from a user's runs. The test uses a run's workflow, because a user may choose
+// any id. These names are stored.
 import { isBuiltIn, scheduleWorkflow, watchFileWorkflow, watchWorkflow } from "./builtIn.ts"
 import type { RunOf } from "./job.ts"
 
@@ -9,15 +9,18 @@ type Run = RunOf & { readonly id: string }
 export const schedulePrefix = "schedule:"
 
 /**
- * Begins the id of a watch's own run, and the names of its workflows. Before the id of a file's run, it gives that of the
- * parent which puts the file away.
+ * Begins the id of a watch's own run, and the names of its workflows. This prefix plus the id of a file's run is the id
+ * of the parent run that puts the file away.
  */
 export const watchPrefix = "watch:"
 
-/** Ends the name of the workflow of such a parent. */
+/** Ends the workflow name of the parent run that puts a watched file away. */
 export const fileSuffix = ".file"
 
-/** A schedule among the handlers and a watch each have a workflow of their own, whose one run has its name as the id. */
+/**
+ * The name of a schedule or a watch that is defined in code. Each has its own workflow, whose only run has the
+ * workflow's name as its id.
+ */
 const nameAfter = (prefix: string, { id, job, workflow }: Run): string | undefined =>
   !job && workflow === id && workflow.startsWith(prefix) ? workflow.slice(prefix.length) : undefined
 
@@ -28,7 +31,7 @@ export const scheduleOf = (run: Run): string | undefined =>
 /** Ends the name of the activity in which a schedule makes its pass. */
 export const passSuffix = ".tick"
 
-/** Whether an activity does our own bookkeeping, and none of the user's work. */
+/** Whether an activity does the runtime's own bookkeeping, and none of the user's work. */
 export const isOwnActivity = (name: string): boolean =>
   isBuiltIn(name) || (name.startsWith(schedulePrefix) && name.endsWith(passSuffix))
 
@@ -48,6 +51,6 @@ export const fileRunOf = ({ id, job, workflow }: Run): string | undefined =>
     ? id.slice(watchPrefix.length)
     : undefined
 
-/** Whether a run is one of ours, and not one that ours have started for the user. */
+/** Whether a run is the runtime's own. The runs that a schedule or a watch starts for the user are not. */
 export const isOwnRun = (run: Run): boolean =>
   isBuiltIn(run.workflow) || (scheduleOf(run) ?? watchOf(run) ?? fileRunOf(run)) !== undefined

@@ -4,7 +4,7 @@ import { counted } from "../../internal/text.ts"
 
 const count = Schema.Int.check(Schema.isGreaterThanOrEqualTo(0))
 
-/** What tells the checkpoints of our transfers from any other. */
+/** Recognises the checkpoints of our file transfers. */
 const isOfFile = Schema.is(
   Schema.Struct({ bytes: count, total: Schema.optionalKey(count), stage: Schema.String, generation: count })
 )
@@ -17,12 +17,12 @@ const size = (bytes: number): string => ByteSize.format(ByteSize.bytes(bytes))
 /** How far a transfer has come. It has a `share` if the whole size is known. */
 export interface Progress {
   readonly words: string
-  /** For the middle of a sentence about something else. */
+  /** A shorter form of `words`, for use inside another sentence. */
   readonly inShort: string
   readonly share?: number
 }
 
-/** The progress in a checkpoint, if that is one of a transfer. */
+/** The progress in a checkpoint, if the checkpoint is a transfer's. */
 export const transferOf = (checkpoint: unknown): Progress | undefined => {
   if (isOfFolder(checkpoint)) {
     const files = counted(checkpoint.files, "file")

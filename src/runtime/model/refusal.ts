@@ -1,4 +1,5 @@
-// Whether a failed attempt may have acted. If one of a call's attempts may have, an equal call takes over its key.
+// Whether a failed attempt may have acted. If any attempt of a call may have acted, the next equal call takes over its
+// key.
 import type { Category } from "../../policy/category.ts"
 import { outcomeUnknown } from "../../policy/rules.ts"
 import type { FailedAttempt } from "./ActivityError.ts"
@@ -17,7 +18,7 @@ const afterActing: ReadonlyArray<string> = [
   "RESULT_UNREADABLE"
 ]
 
-/** Whether the other side has turned an attempt down. A server would give the same answer to the same key again. */
+/** Whether the server has refused an attempt. It would give the same answer to the same key again. */
 export const wasRefused = ({ cause }: FailedAttempt): boolean => {
   if (cause._tag !== "Failed") return false
   const isDeclared = cause.error !== undefined && cause.category === "UNKNOWN"

@@ -1,4 +1,4 @@
-// A run gives up its id when a restart takes it. The id that it gets is stored.
+// A run gives up its id when a restart takes that id. The replaced run's new id is stored.
 import type { IfExists } from "./history.ts"
 
 interface Run {

@@ -15,8 +15,9 @@ export interface RetentionByEnding {
 /** The option of a definition. */
 export interface RetentionOptions {
   /**
-   * How long its runs are kept after their end, and their ids stay taken. Neither the engine's `retention` nor a purge
-   * removes one sooner. A run keeps the retention that it was started with. `Infinity` keeps it for ever.
+   * How long the definition's runs are kept after their end, and their ids stay taken. Neither the engine's `retention`
+   * nor a purge removes a run sooner. A run keeps the retention that it was started with. `Infinity` keeps a run for
+   * ever.
    *
    * On Temporal every run stays for the namespace's retention. A worker warns at its start if this is shorter, and fails
    * to start if this is longer.
@@ -27,7 +28,7 @@ export interface RetentionOptions {
   readonly retention?: Duration.Input | RetentionByEnding | undefined
 }
 
-/** The same as it is stored, in milliseconds. */
+/** `RetentionByEnding` as it is stored, in milliseconds. */
 export const Retention = Schema.Struct({
   succeeded: Schema.optionalKey(Schema.Finite),
   failed: Schema.optionalKey(Schema.Finite)

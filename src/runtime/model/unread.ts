@@ -10,8 +10,8 @@ export interface Forwarding {
 }
 
 /**
- * Picks out the signals that came from `startOrSignal`. The first of them starts the new run, and is not passed on
- * again. Otherwise a body that never takes it would be started for ever.
+ * Picks out the signals that came from `startOrSignal`. The first signal starts the new run, and will not be forwarded
+ * a second time. Otherwise a body that never takes that signal would be started again for ever.
  */
 export const forwardingOf = (unread: ReadonlyArray<SignalMessage>): Forwarding | undefined => {
   const [first, ...later] = unread.filter(({ start }) => start !== undefined)
@@ -20,7 +20,10 @@ export const forwardingOf = (unread: ReadonlyArray<SignalMessage>): Forwarding |
   return { start: start!, signals: [starter, ...later] }
 }
 
-/** The unread signals of a run that ends. None starts a new run if this one holds its line, which that would release. */
+/**
+ * The unread signals of a run that ends. If the run holds its line, they start no new run, because a new run would
+ * release the line.
+ */
 export const unlessHolding = (holdsLine: boolean, unread: ReadonlyArray<SignalMessage>): ReadonlyArray<SignalMessage> =>
   holdsLine ? unread.map((signal) => Struct.omit(signal, ["start"])) : unread
 

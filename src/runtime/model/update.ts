@@ -2,7 +2,7 @@
 import { shortHash } from "../../internal/ids.ts"
 import type { Address, EventOf } from "./history.ts"
 
-/** Stands for an address wherever messages wait by their addresses. */
+/** An address as one string, which is the key under which its messages wait. */
 export type Channel = `${"signal" | "request"} ${string}`
 
 /** The channel of an address. */
@@ -13,7 +13,7 @@ export const addressIn = ({ request, signal }: Address): Address => (request ? {
 
 /** An address that a body waits on. */
 export interface Awaited extends Address {
-  /** Set if its Schema has a `Redacted`. */
+  /** Set if the address's Schema has a `Redacted`. */
   readonly hasSecret?: true
 }
 
@@ -23,7 +23,10 @@ export const awaitedIn = ({ secrets, signals, updates = [] }: EventOf<"SignalsAw
     secrets?.includes(channelOf(address)) ? { ...address, hasSecret: true } : address
   )
 
-/** The names of the signals and of the updates among some addresses, and the channels of those that have a secret. */
+/**
+ * The names of the signals and of the updates among some addresses, and the channels of the addresses that have a
+ * secret.
+ */
 export const namesOf = (
   addresses: ReadonlyArray<Awaited>
 ): Record<"signals" | "updates", Array<string>> & { readonly secrets?: Array<Channel> } => {
@@ -41,7 +44,7 @@ export const requestId = (update: string, key: string): string => {
   return id.length > 200 ? shortHash(id) : id
 }
 
-/** The key of the message that carries a request. No signal's key is like it. */
+/** The key of the message that carries a request. It begins with a tab, so it differs from every signal's key. */
 export const signalKeyOf = (request: string): string => `\t${request}`
 
 /** A signal or a request, for a message. */

@@ -1,4 +1,4 @@
-// What the runtime knows of the watches of folders. These names are stored.
+// What the runtime knows about folder watches. These names are stored.
 
 /** The label by which a file's run, its children and their attempts know which version of the file they are for. */
 export const fileLabel = "pulse.file"
@@ -6,7 +6,7 @@ export const fileLabel = "pulse.file"
 /** Whether an activity is a watch's look at its folder. */
 export const isLook = (activity: string): boolean => activity.endsWith("/scan")
 
-/** Whether an id has the form of those of watched files' runs: `WATCH/FILE@TIME`. */
+/** Whether an id has the form of the id of a watched file's run: `WATCH/FILE@TIME`. */
 export const mayBeFileRun = (id: string): boolean => id.includes("/") && /@[\d-]+T[\d:.]+Z$/.test(id)
 
 /** The id of the run that keeps the memory of a removed watch. */

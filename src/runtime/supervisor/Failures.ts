@@ -2,7 +2,10 @@ import type { Omitted } from "../findings/attempts.ts"
 import { factsOf, type FailedAttempt } from "../model/ActivityError.ts"
 import { mayHaveActed } from "../model/refusal.ts"
 
-/** Under a Schedule, which may never end, a call that passes this many attempts keeps only the first and the latest. */
+/**
+ * A Schedule may never end, so a call with more attempts than this keeps only its first attempt and its `keptLatest`
+ * last.
+ */
 const keptWhole = 100
 const keptLatest = 10
 
@@ -10,11 +13,11 @@ const keptLatest = 10
 export class Failures {
   readonly attempts: Array<FailedAttempt> = []
   omitted: Omitted | undefined
-  /** Whether any attempt may have acted, even one that is omitted. */
+  /** Whether any attempt may have acted, including the omitted attempts. */
   mayHaveActed = false
   readonly #isBounded: boolean
 
-  /** A policy bounds its attempts, so all of those are kept. */
+  /** `isBounded` is set for a call with a policy. A policy limits the number of attempts, so all of them are kept. */
   constructor(isBounded: boolean) {
     this.#isBounded = isBounded
   }

@@ -12,11 +12,12 @@ import { codecProblem, defectReason } from "./failure.ts"
 
 /** What an engine does with the feed values of one attempt. */
 export interface FeedSink {
-  /** The milliseconds to leave between two batches, unless the second is full or the attempt's last. */
+  /** The milliseconds to wait between two batches, unless the second batch is full or is the attempt's last. */
   readonly feedPause?: (() => number) | undefined
   /**
-   * Stores a batch once, and outlasts an outage. If the batch is refused, it gives the end that the attempt then has. It must
-   * refuse every batch once a later attempt has begun. It leaves out a batch without values if the step has stored none.
+   * Stores a batch exactly once, and keeps trying through an outage. If the batch is refused, the result is how the
+   * attempt must end. The engine must refuse every batch once a later attempt has begun. It skips a batch without
+   * values if the step has stored no batch yet.
    */
   readonly appendToFeed: (batch: NewBatch) => Effect.Effect<Report["end"] | undefined>
 }
@@ -24,9 +25,9 @@ export interface FeedSink {
 /** The attempt that a writer works for. */
 export interface FeedOwner {
   readonly context: Context.Context<never>
-  /** With `mayHaveFed`, its first batch has no values. */
+  /** With `mayHaveFed`, the attempt's first batch has no values, and tells readers of the retry. */
   readonly spec: Pick<TaskSpec, "mayHaveFed" | "refusesSecrets">
-  /** The values of earlier attempts that its checkpoint covers. */
+  /** The values of earlier attempts that the attempt's checkpoint covers. */
   readonly keeps: FeedCounts | undefined
   readonly interrupt: (end: Report["end"]) => void
 }
@@ -37,14 +38,19 @@ export interface FeedValue {
   readonly bytes: number
 }
 
-/** A batch ends with the value that reaches so many bytes, and a write waits while so many are not yet in a batch. */
+/**
+ * A batch is full once its values reach this many bytes. A write waits while this many bytes are not in a batch yet.
+ */
 const batchBytes = 128 * 1024
 
 const failedBy = (defect: unknown): Report["end"] => ({ _tag: "Failed", cause: defectReason(defect) })
 
 const encoder = new TextEncoder()
 
-/** A value as it is stored, or the reason why it cannot be. It is text at once, because its writer may change it later. */
+/**
+ * A value as it is stored, or the reason why it cannot be stored. It becomes text at once, because the handler may
+ * change the value later.
+ */
 export const toFeedValue = (
   feed: string,
   encoded: Result.Result<Schema.Json, CodecError>
@@ -71,7 +77,7 @@ export class FeedWriter {
   /** Is released whenever a batch has been stored or refused. */
   readonly #hasAnswer = Latch.makeUnsafe()
   readonly #counts: Map<string, number>
-  /** How many values it has taken and stored, and how many of them a `flush` waits for. */
+  /** How many values have been written, how many are stored, and how many a `flush` waits for. */
   readonly #values = { taken: 0, stored: 0, awaited: 0 }
   #waiting: Array<FeedValue> = []
   #waitingBytes = 0
@@ -88,12 +94,14 @@ export class FeedWriter {
     if (owner.spec.mayHaveFed) this.#store()
   }
 
-  /** How many values its step has, with those that it has kept and those that are not stored yet. */
+  /**
+   * How many values the step has in each feed, including values kept from earlier attempts and values not stored yet.
+   */
   get counts(): FeedCounts {
     return [...this.#counts]
   }
 
-  /** Takes a value, and waits if too many are unstored. A value that is refused ends the attempt. */
+  /** Queues a value, and waits if too many bytes are not stored yet. A refused value ends the attempt. */
   write(feed: string, encoded: Result.Result<Schema.Json, CodecError>): Effect.Effect<void> {
     if (this.#isClosed) return Effect.interrupt
     const value = toFeedValue(feed, this.#owner.spec.refusesSecrets ? Result.flatMap(encoded, withoutSecret) : encoded)
@@ -110,7 +118,7 @@ export class FeedWriter {
     return this.#hasRoom.await
   }
 
-  /** Waits for the values that it has now, and says whether they are stored. */
+  /** Waits for the values that have been written so far, and returns whether they are stored. */
   flush(): Effect.Effect<boolean> {
     return Effect.gen({ self: this }, function* () {
       const awaited = (this.#values.awaited = this.#values.taken)
@@ -120,7 +128,7 @@ export class FeedWriter {
     })
   }
 
-  /** Takes no more values, waits for those that it has, and says whether every value is stored. */
+  /** Refuses further values, waits for the written values, and returns whether all of them are stored. */
   close(): Effect.Effect<boolean> {
     this.#isClosed = true
     this.#setLatches()
@@ -136,7 +144,7 @@ export class FeedWriter {
   #storeAll(): Effect.Effect<void> {
     return Effect.gen({ self: this }, function* () {
       const { appendToFeed, feedPause } = this.#sink
-      // Yield first, so that the values of one turn share a batch.
+      // Yield first, so that values which are written without a wait in between share a batch.
       yield* Effect.yieldNow
       do {
         const batch = this.#takeBatch()

@@ -1,5 +1,5 @@
-// Numbers an attempt's equal inner calls, so that a repeat of a call has its key and every other call has a new one.
-// The numbers go on from a checkpoint, because the calls before it are not made again.
+// Numbers an attempt's equal inner calls, so that a repeated call gets its earlier key and every other call gets a new
+// key. A retry continues the numbers from its checkpoint, because the calls before the checkpoint are not made again.
 import * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
 import type { InnerCall, TakenKeys } from "../model/checkpoint.ts"
@@ -9,19 +9,19 @@ type AnyFiber = Fiber.Fiber<unknown, unknown>
 /** A checkpoint holds the counts of at most about this many fingerprints, which is some 100 KB. */
 const maxCounts = 5000
 
-/** How many of the calls after a checkpoint are remembered with it. */
+/** How many of the calls after a checkpoint are remembered with that checkpoint. */
 const maxNext = 100
 
 /** The key of one inner call, from when it is taken until a checkpoint covers the call. */
 export interface TakenKey {
   readonly fingerprint: string
   readonly ordinal: string
-  /** The fiber that made the call. A key that an earlier attempt has left open has none. */
+  /** The fiber that made the call. It is undefined for a key that an earlier attempt has left open. */
   fiber: AnyFiber | undefined
   isRunning: boolean
-  /** Whether it was first taken after the latest checkpoint. A retry counts its way to such a key again. */
+  /** Whether the key was first taken after the latest checkpoint. A retry then reaches the same key by counting. */
   isNew: boolean
-  /** Set once a call in this attempt has had the key, and did not finish. */
+  /** Set once a call of this attempt has used the key and has not finished. */
   isRepeat?: boolean
 }
 
@@ -31,17 +31,20 @@ const increment = (counts: Map<string, number>, fingerprint: string, from = 0): 
 /** The keys of one attempt's inner calls. */
 export class InnerKeys {
   #generation = 0
-  /** The counts at the latest checkpoint, and those that have grown since. */
+  /** The number of keys of each fingerprint at the latest checkpoint. `#grown` has the counts that have risen since. */
   #counts = new Map<string, number>()
   readonly #grown = new Map<string, number>()
   /** The calls that no checkpoint covers, in the order in which they began. */
   readonly #uncovered = new Set<TakenKey>()
   /** The keys of calls that did not finish, by fingerprint. */
   readonly #free = new Map<string, Array<TakenKey>>()
-  /** Set until the attempt has come to the calls that followed its checkpoint. Known calls before those are repeats. */
+  /**
+   * Set until the attempt reaches the calls that followed its checkpoint. Until then, a call with a known fingerprint
+   * is a repeat.
+   */
   #catchingUp: { readonly next: ReadonlyArray<string>; readonly counts: Map<string, number> } | undefined
 
-  /** Goes on from the keys at an earlier attempt's checkpoint. */
+  /** Continues from the keys that an earlier attempt had taken at its checkpoint. */
   constructor(earlier?: TakenKeys) {
     if (earlier === undefined) return
     this.#generation = earlier.generation
@@ -51,7 +54,7 @@ export class InnerKeys {
       this.end({ fingerprint, ordinal, fiber: undefined, isRunning: false, isNew: false }, false)
   }
 
-  /** Gives a call the key of an equal one that did not finish, or else the next. */
+  /** Gives a call the key of an equal call that did not finish, or else the next new key. */
   take(fingerprint: string, fiber: AnyFiber): TakenKey {
     if (this.#catchingUp?.next.includes(fingerprint) || !this.#counts.has(fingerprint)) this.#catchingUp = undefined
     const key = this.#free.get(fingerprint)?.shift() ?? this.#next(fingerprint)
@@ -59,7 +62,7 @@ export class InnerKeys {
     return key
   }
 
-  /** A call has ended. Unless it has finished, the next equal call repeats it. */
+  /** Notes that a call has ended. Unless it has finished, the next equal call gets its key. */
   end(key: TakenKey, hasFinished: boolean): void {
     key.isRunning = false
     key.isRepeat = !hasFinished && key.fiber !== undefined
@@ -67,8 +70,9 @@ export class InnerKeys {
   }
 
   /**
-   * A fiber has given a new checkpoint. That covers its own calls, and those of fibers that have succeeded, up to the
-   * first call that is still being worked on. Says whether the checkpoint must be stored before the next call.
+   * Notes that a fiber has given a new checkpoint. The checkpoint covers that fiber's calls, and the calls of fibers
+   * that have succeeded, up to the first call that is still being worked on. Returns whether the checkpoint must be
+   * stored before the next call.
    */
   checkpoint(fiber: AnyFiber): boolean {
     let isInOrder = true
@@ -89,7 +93,7 @@ export class InnerKeys {
     return true
   }
 
-  /** What to keep with the latest checkpoint. */
+  /** The state to store with the latest checkpoint. */
   get taken(): TakenKeys {
     const uncovered = [...this.#uncovered]
     const open = [...new Set([...uncovered, ...[...this.#free.values()].flat()])].filter(({ isNew }) => !isNew)
@@ -101,7 +105,7 @@ export class InnerKeys {
     }
   }
 
-  /** The first generation has the keys that format 2 gave. */
+  /** Makes a new key. Generation 0 gives the same keys as format 2 did. */
   #next(fingerprint: string): TakenKey {
     const count = this.#catchingUp
       ? increment(this.#catchingUp.counts, fingerprint)

@@ -33,17 +33,20 @@ export interface BeatListener {
   feedWriter(): FeedWriter | "over" | undefined
 }
 
-/** The delivered files on one worker whose `onTransfer` fails, each with the id of its run. */
+/** The files on one worker that are delivered but whose `onTransfer` keeps failing, each with the id of its run. */
 export type Unreported = Set<{ readonly run: string }>
 
-/** The keys of a call. They are equal unless it has chosen its idempotency key. */
+/** The two keys of a call. They are equal unless the call has chosen its own idempotency key. */
 export interface CallKeys {
   readonly idempotencyKey: string
   /** The same on every attempt, and never shared with another call. */
   readonly callKey: string
 }
 
-/** The keys of a call in this process. `end` is told whether the call finished, or an equal one is to repeat it. */
+/**
+ * The keys of a call in this process. `end` is told whether the call finished. If not, the next equal call gets the
+ * keys.
+ */
 export interface LocalKeys extends CallKeys {
   readonly end?: (hasFinished: boolean) => void
   /** Set if the call has taken its keys over from an equal call that did not finish. */
@@ -52,7 +55,7 @@ export interface LocalKeys extends CallKeys {
 
 const heartbeatOptionNames: OptionNames<HeartbeatOptions> = { flush: true }
 
-/** An attempt, with what its supervisor keeps about it. */
+/** A running attempt, with the state that its supervisor keeps. */
 export class LiveAttempt implements Attempt {
   readonly number: number
   /** The newest checkpoint of an earlier attempt. */
@@ -67,57 +70,65 @@ export class LiveAttempt implements Attempt {
   #innerKeys: InnerKeys | undefined
   #writes: Writes | undefined
   #hasResumed = false
-  /** The copy of `earlierCheckpoint` that its code has been given, and may change. */
+  /** The copy of `earlierCheckpoint` that the handler has been given, and may change. */
   #given: Option.Option<unknown> = Option.none()
   /** The keys that inner calls had taken at `earlierCheckpoint`. */
   earlierKeys: TakenKeys | undefined
-  /** What its inner calls have done that a retry must not do again, oldest first. Each attempt passes them on. */
+  /**
+   * The work of inner calls that a retry must not repeat, oldest first. Each attempt passes the records on to the next.
+   */
   records: Map<string, InnerRecord> | undefined
-  /** Set for an inner call that has such a record: hears of each checkpoint, and stores it if asked to. */
+  /**
+   * Set for an inner call that has an `InnerRecord`. It receives each checkpoint, and stores it at once if `flush` is
+   * set.
+   */
   onCheckpoint: ((checkpoint: unknown, flush: boolean) => Effect.Effect<void>) | undefined
-  /** Whether its call is a POST or a PATCH that is not safe to repeat. */
+  /** Whether the call is a POST or a PATCH that is not safe to repeat. */
   nonIdempotent = false
-  /** Whether its call has given an `idempotencyKey`. */
+  /** Whether the call has given its own `idempotencyKey`. */
   hasOwnKey = false
-  /** Runs its code, once it has started. */
+  /** The fiber that runs the handler, once the attempt has started. */
   fiber: Fiber.Fiber<unknown, unknown> | undefined
-  /** Ends its supervisor's latest wait for it, if there has been one. */
+  /** Ends the supervisor's latest wait for this attempt. It is undefined before the first wait. */
   wake: (() => void) | undefined
-  /** Set once it has been told to stop, for a reason that its supervisor cannot see. */
+  /** Set once the attempt has been told to stop from outside, as by a cancellation. */
   isStopped = false
-  /** Set if it did not stop in time after being interrupted. */
+  /** Set if the attempt did not stop in time after being interrupted. */
   isAbandoned = false
   /** The newest checkpoint that this attempt sent. */
   sent: unknown
-  /** The feed values that its newest checkpoint covers, which may be that of an earlier attempt. */
+  /** The feed values that the newest checkpoint covers. That checkpoint may come from an earlier attempt. */
   fedAtCheckpoint: Fed | undefined
   beats = 0
-  /** When it started and when it last beat, on the monotonic clock. Its start counts as the first beat. */
+  /** When the attempt started and when it last beat, on the monotonic clock. The start counts as the first beat. */
   beganAt = 0
   lastBeatAt = 0
-  /** Whether it has called an activity. */
+  /** Whether the attempt has made an inner call. */
   hasCalled = false
-  /** Whether it has written to a feed of its run. */
+  /** Whether the attempt has written to a feed of its run. */
   hasFed = false
-  /** Why those calls failed, by their errors, so that an error which it passes on keeps its classification. */
+  /**
+   * The reason behind each error of an inner call, so that an error which the handler passes on keeps its
+   * classification.
+   */
   innerReasons: WeakMap<object, Reason> | undefined
   listener: BeatListener | undefined
   run: AttemptRun | undefined
-  /** Those of its worker, if that tells of them. */
+  /** The worker's set of unreported files, if the worker keeps such a set. */
   unreported: Unreported | undefined
-  /** The name of the limit that it runs under. */
+  /** The name of the limit that the attempt runs under. */
   limit: string | undefined
-  /** Whether a worker had started an earlier attempt and handed it back, which leaves `number` as it was. */
+  /** Whether a worker had started an earlier attempt and handed it over. A handover does not raise `number`. */
   wasHandedOver = false
-  /** Set if an earlier attempt may have acted under its key: none did before this time. */
+  /** Set if an earlier attempt may have acted under the call's key. No attempt acted before this time. */
   firstTriedAt: number | undefined
-  /** Its heartbeat timeout, if it has one. */
+  /** The heartbeat timeout in milliseconds, if there is one. */
   heartbeatTimeout: number | undefined
-  /** Set while its caller holds it up, which is no stall of its own. */
+  /** Set while the attempt waits for its caller. That wait does not count against its heartbeat timeout. */
   isHeldUp = false
   /** The longest time for which the event loop was seen to be blocked. */
   stall = 0
-  /** The activities of its inner calls that wait for a pause, since when any has, and the milliseconds of earlier such waits. */
+  /** The inner calls that wait for a pause to end, when that wait began, and the milliseconds of earlier such waits. */
   #paused: { readonly calls: Set<{ readonly activity: string }>; since: number; before: number } | undefined
 
   constructor(
@@ -135,7 +146,10 @@ export class LiveAttempt implements Attempt {
     this.#dueAt = options.clock.currentTimeMillisUnsafe()
   }
 
-  /** Code that never reads its checkpoint starts over, so only reading it makes the keys of inner calls go on from it. */
+  /**
+   * A handler that never reads its checkpoint starts over. So the keys of inner calls continue from the checkpoint only
+   * once it is read.
+   */
   get checkpoint(): Option.Option<unknown> {
     const hasMovedOn = this.sent !== undefined && this.#innerKeys !== undefined
     if (!this.#hasResumed && !hasMovedOn && this.earlierKeys !== undefined)
@@ -154,7 +168,10 @@ export class LiveAttempt implements Attempt {
     return this.#writes?.mayHaveActed ?? false
   }
 
-  /** Notes that its request is about to leave. The run hears of an inner one first, in case this worker then dies. */
+  /**
+   * Notes that a `nonIdempotent` request is about to be sent. For an inner call the fact is stored first, in case this
+   * worker then dies.
+   */
   beforeWrite(): Effect.Effect<void> {
     if (!this.nonIdempotent) return Effect.void
     return Effect.suspend(() => {
@@ -164,7 +181,7 @@ export class LiveAttempt implements Attempt {
     })
   }
 
-  /** Notes that its code has succeeded. */
+  /** Notes that the handler has succeeded. */
   succeed(): void {
     this.#writes?.succeed()
   }
@@ -174,7 +191,7 @@ export class LiveAttempt implements Attempt {
     this.beganAt = this.lastBeatAt = monotonicMillis(this.clock)
   }
 
-  /** Notes that an inner call waits for a pause, and gives the function that ends that. */
+  /** Notes that an inner call waits for a pause to end, and returns the function to call when the wait is over. */
   waitForPause(activity: string): () => void {
     const [paused, call] = [(this.#paused ??= { calls: new Set(), since: 0, before: 0 }), { activity }]
     if (paused.calls.size === 0) paused.since = monotonicMillis(this.clock)
@@ -188,20 +205,20 @@ export class LiveAttempt implements Attempt {
     }
   }
 
-  /** What pauses of its inner calls have done to it, if anything. */
+  /** How long inner calls have waited for pauses, and the activity that a call waits for now. */
   get paused(): Progress["paused"] {
     if (this.#paused === undefined) return undefined
     const [call] = this.#paused.calls
     return { before: this.#paused.before, ...call }
   }
 
-  /** Has its supervisor interrupt it. */
+  /** Makes the supervisor interrupt the attempt. */
   stop(): void {
     this.isStopped = true
     this.wake?.()
   }
 
-  /** Its times, if it ends now. */
+  /** The attempt's times, if it ends now. */
   get timing(): AttemptTiming {
     const endedAt = this.clock.currentTimeMillisUnsafe()
     return this.#startedAt === undefined
@@ -209,12 +226,15 @@ export class LiveAttempt implements Attempt {
       : { number: this.number, dueAt: this.#dueAt, startedAt: this.#startedAt, endedAt }
   }
 
-  /** Once it has ended or been abandoned, its heartbeats count for nothing. */
+  /** Whether the attempt has ended or been abandoned. Its heartbeats are then ignored. */
   get #isOver(): boolean {
     return this.isAbandoned || this.fiber?.pollUnsafe() !== undefined
   }
 
-  /** Makes the attempt of an activity that it calls beat for it too, and count against its limit. */
+  /**
+   * Adopts the attempt of an inner call. Its heartbeats then count for this attempt too, and it runs under this
+   * attempt's limit.
+   */
   adopt(inner: LiveAttempt, activity: string): void {
     this.hasCalled = true
     if (inner.atMostOnce && !this.atMostOnce)
@@ -224,7 +244,7 @@ export class LiveAttempt implements Attempt {
     inner.limit = this.limit ?? inner.limit
   }
 
-  /** The attempt that made its call, if it is an inner one. */
+  /** For an inner call, the attempt that made the call. */
   get outer(): LiveAttempt | undefined {
     return this.listener instanceof LiveAttempt ? this.listener : undefined
   }
@@ -242,17 +262,17 @@ export class LiveAttempt implements Attempt {
     return this.sent === undefined ? this.earlierCheckpoint : Option.some(this.sent)
   }
 
-  /** The keys that inner calls had taken at that checkpoint. */
+  /** The keys that inner calls had taken at the checkpoint `latest`. */
   get latestKeys(): TakenKeys | undefined {
     return this.sent === undefined ? this.earlierKeys : this.#innerKeys?.taken
   }
 
-  /** When it last beat, on the wall clock. */
+  /** When the attempt last beat, on the wall clock. */
   get lastBeatTime(): number {
     return Math.round(this.clock.currentTimeMillisUnsafe() - (monotonicMillis(this.clock) - this.lastBeatAt))
   }
 
-  /** What is recorded about it when it ends. */
+  /** The facts that are recorded when the attempt ends. */
   get observed(): Observed {
     return {
       ...(this.beats > 0 && { beats: this.beats, lastBeatAt: this.lastBeatTime }),
@@ -266,7 +286,8 @@ export class LiveAttempt implements Attempt {
     Effect.withFiber((fiber) => {
       checkOptionNames("A heartbeat", options, heartbeatOptionNames)
       if (this.#isOver) return options?.flush ? Effect.interrupt : Effect.void
-      // It is encoded later, by when its code may have changed it to describe work that is not done yet.
+      // The checkpoint is copied because it is encoded later. By then the handler may have changed it to describe
+      // unfinished work.
       const checkpoint = copyData(given)
       const mustFlush = checkpoint !== undefined && this.#noteCheckpoint(checkpoint, fiber)
       this.beat()
@@ -274,14 +295,17 @@ export class LiveAttempt implements Attempt {
       return ((options?.flush || mustFlush) && this.listener?.flush) || Effect.void
     })
 
-  /** Says whether the checkpoint has to be stored at once. One that has not changed covers no further inner call or feed value. */
+  /**
+   * Notes a checkpoint, and returns whether it must be stored at once. An unchanged checkpoint covers no further inner
+   * call or feed value.
+   */
   #noteCheckpoint(checkpoint: unknown, fiber: Fiber.Fiber<unknown, unknown>): boolean {
     const before = this.sent === undefined ? Option.getOrUndefined(this.earlierCheckpoint) : this.sent
     this.sent = checkpoint
     // The same instance of a class may have been changed in place.
     const isSame = (): boolean => (checkpoint === before ? typeof before !== "object" : isSameData(checkpoint, before))
     if (!(this.hasCalled || this.hasFed) || isSame()) return false
-    // Code that never reads its checkpoint writes all its values again.
+    // A handler that never reads its checkpoint writes all its feed values again.
     if (this.#hasResumed) this.fedAtCheckpoint = this.listener?.fed
     if (!this.hasCalled) return false
     this.#writes?.checkpoint()
@@ -315,7 +339,7 @@ export class LiveAttempt implements Attempt {
   }
 }
 
-/** The keys of a call that is made inside no other. */
+/** New keys for a call that is not an inner call. */
 export const newKeys = (context: Context.Context<never>): CallKeys => {
   const callKey = uniqueId(context)
   return { idempotencyKey: callKey, callKey }

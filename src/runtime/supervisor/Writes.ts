@@ -1,12 +1,14 @@
 /**
- * Knows whether a retry of an attempt would repeat a `nonIdempotent` request that may have taken effect: the attempt's
- * own, or that of a call inside it.
+ * Tracks whether a retry of an attempt would repeat a `nonIdempotent` request that may have taken effect. The request
+ * may be the attempt's own, or that of an inner call.
  */
 export class Writes {
   readonly #outer: Writes | undefined
   /** Whether the attempt's own request is under way, or has ended with no known outcome. */
   #isOpen = false
-  /** How many requests are in that state, here and in the calls inside. No checkpoint covers those. */
+  /**
+   * How many requests of this attempt and its inner calls are open in that sense. No checkpoint covers an open request.
+   */
   #open = 0
   /** Whether an inner request has succeeded since the last checkpoint. */
   #hasSucceeded = false
@@ -19,13 +21,13 @@ export class Writes {
     return this.#open > 0 || this.#hasSucceeded
   }
 
-  /** The attempt's request is about to leave. */
+  /** Notes that the attempt's request is about to be sent. */
   send(): void {
     if (!this.#isOpen) this.#count(1, false)
     this.#isOpen = true
   }
 
-  /** Its request certainly had no effect. */
+  /** Notes that the attempt's request certainly had no effect. */
   refuse(): void {
     this.#close(false)
   }
@@ -34,7 +36,7 @@ export class Writes {
     this.#close(true)
   }
 
-  /** The attempt has a new checkpoint, so its retry goes on after the requests that have succeeded. */
+  /** Notes a new checkpoint. A retry then continues after the requests that have succeeded. */
   checkpoint(): void {
     this.#hasSucceeded = false
   }

@@ -14,11 +14,14 @@ export interface Waiting {
   readonly closeAt: number
 }
 
-/** When an attempt may wait no longer for a worker or for its limit. */
+/** The time by which an attempt must have got a worker and passed its limit. */
 export const startDeadline = ({ closeAt, dueAt, timeouts }: Waiting): number =>
   Math.min(dueAt + (timeouts.scheduleToStart ?? Infinity), closeAt)
 
-/** The time from which an attempt's `startToClose` counts. That stands still while an inner call waits for a pause. */
+/**
+ * The time from which an attempt's `startToClose` counts. The timeout stands still while an inner call waits for a
+ * pause.
+ */
 export const countedFrom = (startedAt: number, paused: Progress["paused"]): number =>
   paused?.activity === undefined ? startedAt + (paused?.before ?? 0) : Infinity
 
@@ -43,7 +46,10 @@ export const timeoutReason = (
   return { _tag: "HeartbeatTimeout", timeout, beats, ...last }
 }
 
-/** The timeout that a queued task has passed. If it has passed none, its run has timed out. */
+/**
+ * The timeout that a queued task has passed. It is undefined if the task has passed none, and so its run must have
+ * timed out.
+ */
 export const whyNotStarted = (
   { dueAt, taskList }: { readonly dueAt: number; readonly taskList: string },
   spec: Pick<TaskSpec, "timeouts" | "closeAt">,

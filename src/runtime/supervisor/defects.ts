@@ -1,4 +1,4 @@
-// A bug in a handler or a body goes to Effect's `ErrorReporter`, as one in an HTTP or RPC handler does.
+// A bug in a handler or a body goes to Effect's `ErrorReporter`, as a bug in an HTTP or RPC handler does.
 import * as Cause from "effect/Cause"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -11,14 +11,14 @@ export interface StoredDefect {
   readonly stack: string
 }
 
-/** The words of a defect. */
+/** The message and the stack of a defect. */
 export const toStored = (defect: unknown): StoredDefect => ({ message: messageOf(defect), stack: stackOf(defect) })
 
-/** An error that stands in for a defect of which only the words are left. */
+/** Rebuilds an error from the stored message and stack of a defect. */
 export const fromStored = ({ message, stack }: StoredDefect): Error =>
   Object.assign(new Error(message), { name: /^(\w+):/.exec(stack)?.[1] ?? "Error", stack })
 
-/** Reports a defect. The reporter's fiber has these log annotations, which say whose it is. */
+/** Reports a defect. The reporter's fiber has these log annotations, which say where the defect happened. */
 export const reportDefect = (
   context: Context.Context<never>,
   defect: unknown,

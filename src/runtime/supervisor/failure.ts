@@ -35,13 +35,16 @@ export const codecErrorReason = (what: Part, error: CodecError): Reason =>
         message: `Its ${what} ${codecProblem(error)}`
       }
 
-/** Why a value does not fit its Schema or a limit, to follow its name in a sentence. */
+/** Why a value does not fit its Schema or a limit. The text follows the value's name in a sentence. */
 export const codecProblem = (error: CodecError): string => {
   if (error._tag === "TooLarge") return `has more than ${sizeLimit} bytes`
   return error._tag === "TooDeep" ? tooDeep : `does not fit its Schema: ${error.message}`
 }
 
-/** A failure whose declared error cannot be stored. It is judged as before, and ends as an `ActivityError`. */
+/**
+ * The failure of an attempt whose declared error cannot be stored. It keeps its category and code, and ends as an
+ * `ActivityError`.
+ */
 export const withoutError = (
   { error: _, ...reason }: Extract<Reason, { _tag: "Failed" }>,
   problem: string
@@ -50,7 +53,7 @@ export const withoutError = (
   message: `${asSentence(oneLine(reason.message, 500))} Its error ${problem}`
 })
 
-/** Gives an encoded or decoded value, or ends the attempt if that has failed. */
+/** Gives an encoded or decoded value, or ends the attempt if the conversion has failed. */
 export const orStop = <A>(what: Part, result: Result.Result<A, CodecError>): Effect.Effect<A, Stopped> =>
   Result.isSuccess(result)
     ? Effect.succeed(result.success)

@@ -27,9 +27,10 @@ const countBytes = (value: unknown): number => {
 }
 
 /**
- * Tells inner calls apart by what they ask, not by their order. After a retry that resumes from a checkpoint, page 7 is
- * the first call, and it must not get the key of page 1. A key that the outer call chose may outlive a change of Schema.
- * A generated one keeps the form that attempts in flight have sent.
+ * A hash that tells inner calls apart by their activity and payload, and not by their order. After a retry that resumes
+ * from a checkpoint, page 7 is the first call, and it must not get the key of page 1. A key that the outer call chose
+ * may outlive a change of Schema, so its JSON is put in canonical form. Under a generated key the JSON keeps the form
+ * that attempts in flight have used.
  */
 export const fingerprint = ({ name, payload }: ActivityDefinition, value: unknown, outer: CallKeys): string => {
   // Turning this many bytes into text would cost far more than sending them.

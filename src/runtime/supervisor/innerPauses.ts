@@ -6,13 +6,16 @@ import { type LiveAttempt, outerAttempts } from "./LiveAttempt.ts"
 import { type AttemptCode, Stopped } from "./runAttempt.ts"
 import { keepingAlive } from "./waits.ts"
 
-/** What a worker knows of the pauses of single activities. The pause of a whole list lets running attempts make their calls. */
+/**
+ * What a worker knows of the pauses of single activities. The pause of a whole task list does not hold back inner
+ * calls.
+ */
 export interface InnerPauses {
-  /** Whether it knows, with no wait, that an inner call of this activity may start now. */
+  /** Whether the worker knows, without asking the engine, that an inner call of this activity may start now. */
   readonly allows: (activity: string) => boolean
   /** Finds out whether the activity is paused. */
   readonly isPaused: (activity: string) => Effect.Effect<boolean>
-  /** Waits until its pause may have ended. */
+  /** Waits until the activity's pause may have ended. */
   readonly awaitChange: (activity: string) => Effect.Effect<void>
 }
 

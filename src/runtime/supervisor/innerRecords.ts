@@ -1,5 +1,5 @@
-// An inner call has no history of its own. One that must not be made twice keeps its checkpoint, and then its result,
-// with the outermost attempt, whose retry then finds them.
+// An inner call has no history of its own. An inner call that must not be made twice stores its checkpoint, and later
+// its result, with the outermost attempt. A retry of that attempt finds them there.
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type * as Schema from "effect/Schema"
@@ -8,7 +8,7 @@ import type { Attempt } from "../model/attempt.ts"
 import type { InnerRecord } from "../model/checkpoint.ts"
 import { type LiveAttempt, outerAttempts } from "./LiveAttempt.ts"
 
-/** The oldest records give way beyond this much JSON, which holds some 7,000 SFTP calls. */
+/** The oldest records are dropped once their JSON passes this length, which holds some 7,000 SFTP calls. */
 const mostCharacters = 512 * 1024
 
 const outermostOf = <Checkpoint>(attempt: Attempt<Checkpoint>): LiveAttempt | undefined =>
@@ -25,13 +25,13 @@ const makeRoom = (records: Map<string, InnerRecord>): void => {
 
 /** How one kind of call is remembered. */
 export interface Remembering<A, Kept extends Schema.Json, E, R> {
-  /** What the call has brought about, so that a call which undoes that can find it. */
+  /** Names what the call has created or changed, so that a call which undoes that work can find the record. */
   readonly subject: string
-  /** Whether its checkpoints are kept too. They must be JSON, and hold on every worker. */
+  /** Whether the call's checkpoints are kept too. They must be JSON, and be valid on every worker. */
   readonly resumes: boolean
-  /** What to keep of its result. With `undefined`, a retry makes the call again. */
+  /** What to keep of the call's result. With `undefined`, a retry makes the call again. */
   readonly keep: (result: A) => Effect.Effect<Kept | undefined, E, R>
-  /** The result for a retry, unless the call has to be made again. */
+  /** The result that a retry gets, or `None` if the call must be made again. */
   readonly recall: (kept: Kept) => Effect.Effect<Option.Option<A>, E, R>
 }
 
@@ -49,14 +49,14 @@ export const onceAcrossRetries = <Checkpoint, A, Kept extends Schema.Json, E, R>
   const store = (record: Omit<InnerRecord, "subject">, flush: boolean): Effect.Effect<void> => {
     const isNew = !records.has(key)
     records.set(key, { subject, ...record })
-    // Measuring them for each call would take longer than a small transfer.
+    // Measuring the records for each call would take longer than a small transfer.
     if (isNew && records.size % 16 === 0) makeRoom(records)
     return outermost.heartbeat(undefined, { flush })
   }
   const resume = (): Effect.Effect<A, E, R> => {
     live.earlierCheckpoint = Option.orElse(live.earlierCheckpoint, () => Option.fromUndefinedOr(earlier?.checkpoint))
     live.onCheckpoint = (checkpoint, flush) => store({ checkpoint: checkpoint as Schema.Json }, flush)
-    // The call's clean-up acts on its last checkpoint, so a retry must not find an older one.
+    // The call's clean-up acts on its last checkpoint, so a retry must not find an older checkpoint.
     return Effect.onError(work(), () => outermost.heartbeat(undefined, { flush: true }))
   }
   const run = Effect.tap(Effect.suspend(how.resumes ? resume : work), (result) =>
@@ -67,8 +67,8 @@ export const onceAcrossRetries = <Checkpoint, A, Kept extends Schema.Json, E, R>
 }
 
 /**
- * Forgets the finished inner calls whose subjects this call is about to undo, so that a retry makes them again. Gives
- * the Effect that remembers them after all, for when nothing has been undone.
+ * Forgets the finished inner calls whose subjects this call is about to undo, so that a retry makes them again. Returns
+ * an Effect that restores the records, for the case that nothing was undone.
  */
 export const forgetFinished = <Checkpoint>(
   attempt: Attempt<Checkpoint>,

@@ -21,7 +21,7 @@ import { LocalLimiter } from "./LocalLimiter.ts"
 import { retryLocally } from "./retry.ts"
 import { localKeys } from "./unfinished.ts"
 
-/** Drops the services that belong to one call from those that a handler was set up with. */
+/** Removes the services that belong to one call from the context that a handler was set up with. */
 export const withoutCallers = Context.omit(
   Scope.Scope,
   Tracer.ParentSpan,

@@ -1,4 +1,4 @@
-// The metrics of attempts, runs and backlogs. docs/monitoring.md lists them, with those of workers.
+// The metrics of attempts, runs and backlogs. docs/monitoring.md lists them, together with the metrics of workers.
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
@@ -50,7 +50,7 @@ export const countAttempt = (context: Context.Context<never>, activity: string, 
   }
 }
 
-/** Counts the attempts whose ends a run has recorded, and logs those that failed. */
+/** Counts the attempts whose ends a run has recorded, and logs the failed attempts. */
 export const reportAttempts = (
   context: Context.Context<never>,
   run: { readonly id: string; readonly workflow: string },
@@ -77,7 +77,7 @@ const makeRunSeries = (workflow: string) => ({
 const byWorkflow = new Map<string, ReturnType<typeof makeRunSeries>>()
 
 /**
- * Counts a run that has ended with a status, so many milliseconds after its start.
+ * Counts a run that has ended with the status `outcome`, `took` milliseconds after its start.
  *
  * The process that records the end counts it, so a run that `pulse` terminates is not counted. A resumed run is counted
  * at each of its ends, and a job under the name of its activity.

@@ -7,8 +7,8 @@ export const callKeyOf = <Checkpoint>(attempt: Attempt<Checkpoint>): string =>
   (attempt as unknown as LiveAttempt).callKey
 
 /**
- * The key of what a call owns, and then those that it had in the last few attempts of the activity around it. An inner
- * call has no checkpoint from those, and one of them may still be running on another worker.
+ * The call's owner key, followed by the owner keys that it had in the last few attempts of the outermost activity. An
+ * inner call has no checkpoint from those attempts, and one of them may still be running on another worker.
  */
 export const ownerKeysOf = <Checkpoint>(attempt: Attempt<Checkpoint>): Array<string> => {
   const callKey = callKeyOf(attempt)

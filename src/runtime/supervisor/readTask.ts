@@ -12,7 +12,7 @@ export interface TaskValues {
   readonly checkpoint: Option.Option<unknown>
 }
 
-/** Decodes a task, or says why a worker with this definition has to hand it back. */
+/** Decodes a task, or returns the reason why a worker with this definition must hand it over. */
 export const readTask = (
   definition: ActivityDefinition,
   spec: Pick<TaskSpec, "payload" | "checkpoint" | "refusesSecrets">

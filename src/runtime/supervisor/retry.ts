@@ -28,14 +28,17 @@ import { keepingAlive } from "./waits.ts"
 export interface LocalCall<A> extends AttemptCode<A, unknown> {
   readonly settings: Settings
   readonly policy: RetryPolicy
-  /** Gives the waits in place of the policy. Its input is the attempt's error. */
+  /** Gives the waits in place of the policy. The Schedule's input is the attempt's error. */
   readonly schedule?: Schedule.Schedule<unknown, unknown, unknown, unknown> | undefined
   readonly classify: ActivityDefinition["classify"]
   /** Called at most once, and only if an attempt asks for its key. */
   readonly makeKeys: (context: Context.Context<never>) => LocalKeys
   /** Whether the last attempt's failure reaches the caller as it is, and not as an `ActivityError`. */
   readonly isPassedOn: (cause: Cause.Cause<unknown>) => boolean
-  /** Set for a call inside a handler. If that finally fails, the outer attempt logs it and is retried in its place. */
+  /**
+   * For an inner call, the attempt that made it. If the inner call finally fails, the outer attempt logs the failure
+   * and is retried.
+   */
   readonly outer?: LiveAttempt | undefined
   readonly hasOneTry?: boolean | undefined
   readonly limiter?: LocalLimiter | undefined
@@ -88,7 +91,10 @@ class CallState<A> implements CallKeys {
     return this.attempt
   }
 
-  /** Gives its keys back. A call has finished if it has succeeded, or been refused before its key could have acted. */
+  /**
+   * Releases the call's keys. A call has finished if it has succeeded, or was refused before any attempt could have
+   * acted.
+   */
   end(exit: Exit.Exit<unknown, unknown>): void {
     const [keys, failures] = [this.#keys, this.failures]
     const last = failures?.attempts.at(-1)
@@ -114,7 +120,7 @@ const giveUp = <A>(call: LocalCall<A>, cause: Cause.Cause<unknown>, { attempts, 
   return Effect.failCause(failure)
 }
 
-/** What an attempt gives in place of starting, if its activity is paused. */
+/** The result that stands for an attempt which did not start, because its activity is paused. */
 const held = Symbol("held")
 
 /** Runs an attempt once its limit and the pauses allow. After a pause it waits for its limit again, so that calls keep their rate. */
@@ -136,7 +142,9 @@ const runAdmitted = <A>(call: LocalCall<A>, attempt: LiveAttempt): Effect.Effect
   return again
 }
 
-/** Run, classify, step the Schedule, judge, sleep, and run again. A first try that succeeds pays for no generator. */
+/**
+ * Runs an attempt, and after a failure backs off and runs the next. A first attempt that succeeds creates no generator.
+ */
 const retry = <A>(state: CallState<A>): Effect.Effect<A, unknown, unknown> => {
   const { call } = state
   const attempt = state.nextAttempt()
@@ -150,7 +158,9 @@ const retry = <A>(state: CallState<A>): Effect.Effect<A, unknown, unknown> => {
   })
 }
 
-/** Sleeps until the next attempt is due, or fails the call if there is to be none. */
+/**
+ * Classifies a failure, steps the Schedule and judges. It then sleeps until the next attempt is due, or fails the call.
+ */
 const backOff = Effect.fnUntraced(function* <A>(
   state: CallState<A>,
   attempt: LiveAttempt,
@@ -180,7 +190,10 @@ const backOff = Effect.fnUntraced(function* <A>(
   yield* keepingAlive(call.outer, Effect.sleep(failed.verdict.wait))
 })
 
-/** Runs attempts until one succeeds or the verdict is to stop. It stands for one call, so run it once, and at once. */
+/**
+ * Runs attempts until one succeeds or the verdict is to stop. The Effect holds the state of one call, so run it at
+ * once, and only once.
+ */
 export const retryLocally = <A>(call: LocalCall<A>): Effect.Effect<A, unknown, unknown> => {
   const { cleanup } = call
   const state = new CallState(call)

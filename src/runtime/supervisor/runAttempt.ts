@@ -13,7 +13,7 @@ import { countedFrom, timeoutReason } from "./deadlines.ts"
 import type { LiveAttempt } from "./LiveAttempt.ts"
 import { awaitAtMost, longestStallSince } from "./timers.ts"
 
-/** The runtime ended an attempt, as opposed to its code failing. */
+/** The error of an attempt that the runtime has ended, as opposed to an error of the handler. */
 export class Stopped extends Data.TaggedError("effect-pulse/Stopped")<{ readonly reason: Reason }> {
   override get message(): string {
     return this.reason._tag === "Failed" ? this.reason.message : this.reason._tag
@@ -47,7 +47,10 @@ const fork = <A, E>(
   return Effect.runForkWith(services)(Effect.onExit(body, Scope.close.bind(undefined, scope)))
 }
 
-/** Waits for the attempt or its next deadline, and then beats or gives up. A heartbeat only moves that deadline. */
+/**
+ * Waits until the attempt ends or its next deadline comes, and then beats for it or times it out. A heartbeat only
+ * moves the deadline.
+ */
 const watch = <A, E>(
   code: AttemptCode<A, E>,
   attempt: LiveAttempt,
@@ -69,7 +72,7 @@ const watch = <A, E>(
     attempt.closeAt
   )
   if (now >= deadline.at) {
-    // Before the first wait, it can only be the attempt itself that has blocked the event loop.
+    // Before the supervisor's first wait, only the attempt itself can have blocked the event loop.
     attempt.stall = attempt.wake ? longestStallSince(attempt.clock, attempt.lastBeatAt) : now - attempt.beganAt
     return new Stopped({
       reason: timeoutReason(deadline.timeout, timeouts, attempt.beats, Option.getOrUndefined(attempt.latest))
@@ -104,7 +107,7 @@ export const runAttempt = <A, E>(code: AttemptCode<A, E>, attempt: LiveAttempt):
       watch(code, attempt, (attempt.fiber ??= fork(code, attempt, span)) as Fiber.Fiber<A, E>, supervise)
     )
     return Effect.onExit(supervise, () => {
-      // Set this late so that the span of a held attempt needs no Map.
+      // The attribute is set this late so that the span of a waiting attempt needs no Map.
       span.attribute("pulse.attempt", attempt.number)
       return interrupt(code.name, attempt)
     })

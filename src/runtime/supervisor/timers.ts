@@ -1,5 +1,6 @@
 // The supervisor's one primitive: wait for a fiber, but no longer than a given time. `Effect.timeout` would fork a
-// sleeping fiber for each attempt. With a plain timer in its place, a held attempt takes under 5 KB of memory and not 8.6.
+// sleeping fiber for each attempt. With a plain timer in its place, a waiting attempt takes under 5 KB of memory and
+// not 8.6 KB.
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
@@ -43,7 +44,10 @@ const stalls = new StallMonitor()
 export const longestStallSince = (clock: Clock.Clock, time: number): number =>
   clock === realClock ? stalls.longestSince(time) : 0
 
-/** On any other clock, such as a test's, the timer is a sleeping fiber. Gives a function that cancels it. */
+/**
+ * The timer for any clock but the real one, such as a test's: a sleeping fiber. Returns a function that cancels the
+ * timer.
+ */
 const sleepThen = (context: Context.Context<never>, millis: number, wake: () => void): (() => void) => {
   const sleeper = Effect.runForkWith(context)(Context.get(context, Clock.Clock).sleep(Duration.millis(millis)))
   const stopListening = sleeper.addObserver(wake)
@@ -53,15 +57,15 @@ const sleepThen = (context: Context.Context<never>, millis: number, wake: () => 
   }
 }
 
-/** One who waits. If it is interrupted it must call `wake`, which clears the timer. */
+/** The caller of `awaitAtMost`. If its fiber is interrupted, it must call `wake`, which clears the timer. */
 export interface Waiter {
   readonly clock: Clock.Clock
   wake: (() => void) | undefined
 }
 
 /**
- * Waits until a fiber has ended or `millis` have passed, and goes on with `next`. That may be early, so look at the time.
- * It has no finalizer, because one would stay on the stack for as long as `next` waits again.
+ * Waits until a fiber has ended or `millis` have passed, and then runs `next`. The wait may end early, so `next` must
+ * check the time. There is no finalizer, because a finalizer would stay on the stack for as long as `next` waits again.
  */
 export const awaitAtMost = <A, E>(
   waiter: Waiter,
@@ -71,7 +75,10 @@ export const awaitAtMost = <A, E>(
 ): Effect.Effect<A, E> =>
   Effect.callback<A, E>((resume) => listen(waiter, fiber, millis, next, resume), { blockedOn: fiber })
 
-/** It is apart from `awaitAtMost` so that a held attempt keeps the variables of one function alive, and not of two. */
+/**
+ * This is separate from `awaitAtMost` so that a waiting attempt keeps the variables of one function alive, and not of
+ * two.
+ */
 const listen = <Next>(
   waiter: Waiter,
   fiber: Fiber.Fiber<unknown, unknown>,

@@ -1,16 +1,17 @@
-// The keys of calls with no engine that did not finish, so that an `Effect.retry` around one sends the same key.
+// Remembers the keys of unfinished calls that ran with no engine, so that an `Effect.retry` around a call sends the
+// same key.
 import type * as Context from "effect/Context"
 import type { ActivityDefinition } from "../model/definition.ts"
 import { fingerprint } from "./fingerprint.ts"
 import { type CallKeys, type LocalKeys, newKeys } from "./LiveAttempt.ts"
 
-/** The most unfinished calls that are remembered of one activity. */
+/** The most unfinished calls that are remembered for one activity. */
 const maxCalls = 1000
 
-/** They are kept by definition and not by executor, because a retry may build `Activity.layerLocal` anew. */
+/** The calls are kept by definition and not by executor, because a retry may build `Activity.layerLocal` again. */
 const unfinished = new WeakMap<ActivityDefinition, Array<readonly [fingerprint: string, keys: CallKeys]>>()
 
-/** The keys of an equal call that did not finish, or else new ones. */
+/** The keys of an equal call that did not finish, or else new keys. */
 export const localKeys = (
   definition: ActivityDefinition,
   payload: unknown,

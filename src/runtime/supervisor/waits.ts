@@ -18,7 +18,9 @@ export const keepingAlive = <A, E>(
   return Effect.tap(Effect.raceFirst(wait, Effect.forever(Effect.andThen(beat, Effect.sleep(every)))), () => beat)
 }
 
-/** Stops an attempt's heartbeat timeout while it waits for its caller. Those of the attempts around it go on. */
+/**
+ * Stops an attempt's heartbeat timeout while it waits for its caller. The timeouts of the outer attempts keep running.
+ */
 export const heldUpBy = <Checkpoint>(attempt: Attempt<Checkpoint>, wait: Effect.Effect<unknown>): Effect.Effect<void> =>
   Effect.suspend(() => {
     const live = attempt as unknown as LiveAttempt

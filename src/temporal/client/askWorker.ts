@@ -11,8 +11,8 @@ import type { Link } from "../connection/link.ts"
 import { hasWorkflowPollers } from "../reading/taskLists.ts"
 
 /**
- * In milliseconds: between two looks for a worker, until a second query in case a dead worker has taken the first, and until
- * the wait is given up.
+ * In milliseconds: the time between two checks that a worker polls, the time until a second query in case a dead worker
+ * has taken the first, and the longest wait.
  */
 const [lookEvery, repeatAfter, longestWait] = [3000, 10_000, 50_000]
 

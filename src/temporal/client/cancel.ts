@@ -1,4 +1,5 @@
-// Ends runs, which may have been resumed. Each request names the first run of a chain, so it misses a new run with the same id.
+// Cancels and terminates runs, which may have been resumed. Each request names the first run of a chain, so it cannot
+// hit a new run with the same id.
 import type { WorkflowExecutionDescription } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import type { WorkflowError } from "../../runtime/model/WorkflowError.ts"
@@ -10,7 +11,10 @@ import { notifyEnded } from "./lines.ts"
 import { lineIn } from "../protocol/lineProtocol.ts"
 import { cancelSignal } from "../protocol/resumeOrder.ts"
 
-/** Asks a run to stop. Temporal passes on only a run's first cancellation, which a resume may have voided. */
+/**
+ * Asks a run to stop. Temporal delivers only a run's first cancellation, which a resume may have voided. Such a run
+ * gets a signal instead.
+ */
 export const requestCancel = (
   { client, keyring }: Link,
   found: WorkflowExecutionDescription,
@@ -27,7 +31,7 @@ export const requestCancel = (
       reason: sealNote(keyring, reason)
     })
   if (!raw.workflowExtendedInfo?.cancelRequested || firstExecutionRunId === runId) return cancel()
-  // A run that has continued as new meanwhile takes a cancellation again.
+  // A run that has continued as new meanwhile accepts an ordinary cancellation again.
   return client.workflow
     .getHandle(workflowId, runId)
     .signal(cancelSignal, reason)
@@ -37,7 +41,10 @@ export const requestCancel = (
 /** The note of a child that is terminated with its parent. */
 export const parentEnded = "Its parent has ended."
 
-/** Terminates a run, and says whether it was still open. A resumed child that has no follower yet would outlive it. */
+/**
+ * Terminates a run, and returns whether it was still open. It also terminates resumed children that have no follower
+ * yet, which would outlive the run.
+ */
 export const terminate = Effect.fnUntraced(function* (
   link: Link,
   found: WorkflowExecutionDescription,
@@ -49,7 +56,7 @@ export const terminate = Effect.fnUntraced(function* (
   const sent = yield* unlessMissing(callFor(link, id, () => handle.terminate(reason)))
   if (sent !== undefined) yield* notifyEnded(link, lineIn(found.memo), { id, runId })
   if (sent === undefined || firstRunIdOf(found) === runId) return sent !== undefined
-  // A run must be terminated even by a process that cannot read it.
+  // A run must be terminated even by a process that cannot read its history.
   const unfollowed = yield* Effect.orElseSucceed(
     Effect.map(translate(link, id, runId), (history) => history.unfollowed),
     () => []

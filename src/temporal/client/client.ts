@@ -41,7 +41,10 @@ export const makeClient = (link: Link): Client => {
   const runs = link.client.workflow
   const start: Client["start"] = (request) => startRun(link, request)
 
-  /** The run that has an id, unless that is not the one with a listing's `key`. A key changes with `continueAsNew` and a resume. */
+  /**
+   * The run that has this id, unless a listing's `key` belongs to a different run. A key changes with `continueAsNew`
+   * and with a resume.
+   */
   const findListed = Effect.fnUntraced(function* (id: string, key: string | undefined) {
     const latest = yield* findRun(link, id)
     if (key === undefined) return latest

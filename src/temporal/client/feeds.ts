@@ -22,7 +22,7 @@ interface Page {
   readonly token: Uint8Array | undefined
 }
 
-/** How far a reader has come: the id of the last event that it has seen, and where the next page begins. */
+/** How far a reader has come: the id of the last event that it has seen, and the token of the next page. */
 interface Cursor extends Pick<Page, "token"> {
   readonly seen: number
 }
@@ -89,6 +89,9 @@ const open = Effect.fnUntraced(function* (given: Link, id: string, from: number 
   return Stream.paginate<Cursor, FeedBatch, WorkflowError>({ seen: 0, token: new Uint8Array() }, next)
 })
 
-/** `EngineService.feed`. Each reader begins at the record's first event, because earlier batches decide which later ones count. */
+/**
+ * `EngineService.feed`. Each reader begins at the record's first event, because earlier batches decide which later
+ * batches count.
+ */
 export const readFeed = (link: Link, id: string, from: number | undefined): Stream.Stream<FeedBatch, WorkflowError> =>
   Stream.unwrap(open(link, id, from))

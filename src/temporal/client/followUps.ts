@@ -1,5 +1,6 @@
-// The follow-up of a debounced run. A start that it has been given counts only if the run was still open afterwards. So once the
-// run has ended, the follow-up's history is complete, and any start that comes then is later than all in there.
+// The follow-up of a debounced run. A start that is sent to the follow-up counts only if the run was still open
+// afterwards. So once the run has ended, the follow-up's history is complete, and any new start is later than all
+// starts in that history.
 import type { WorkflowExecutionDescription } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
@@ -25,7 +26,7 @@ type Found = WorkflowExecutionDescription
 /** The run that one of Temporal's runs belongs to. */
 export const chainOf = (found: Found): Chain => ({ id: found.workflowId, key: firstRunIdOf(found) })
 
-/** What a run's follow-up has been given, if it has one. */
+/** The starts that a run's follow-up has been given, if the run has a follow-up. */
 export const readFollowUp = Effect.fnUntraced(function* (
   link: Link,
   after: Chain
@@ -40,7 +41,7 @@ export const readFollowUp = Effect.fnUntraced(function* (
   })
 })
 
-/** Starts a debounced run and gives its key, unless another run than `ended` has its id. */
+/** Starts a debounced run and returns its key, unless a run other than `ended` has the id. */
 export const startDebounced = Effect.fnUntraced(function* (
   link: Link,
   ended: Found | undefined,
@@ -59,7 +60,10 @@ export const startDebounced = Effect.fnUntraced(function* (
   })
 })
 
-/** The activity of a follow-up. Once the id is free it starts the next run, and gives the key of the run that has taken its start. */
+/**
+ * The activity of a follow-up. Once the id is free it starts the next run, and returns the key of the run that has
+ * taken the follow-up's start.
+ */
 export const startNextRun = Effect.fnUntraced(function* (
   link: Link,
   after: Chain
@@ -68,13 +72,16 @@ export const startNextRun = Effect.fnUntraced(function* (
   if (found && isDebounced(found) && firstRunIdOf(found) !== after.key) return firstRunIdOf(found)
   if (found && summary(found).endedAt === undefined) return undefined
   const { latest, ...given } = (yield* readFollowUp(link, after))!
-  // The start has reached the run just as that began, so its client could not tell.
+  // The start reached the run just as the run began, so the client could not tell and sent it to the follow-up too.
   if (found && hasBegunWith(found, latest.key)) return after.key
   latest.receipts.include(yield* receiptsOf(link, found))
   return yield* startDebounced(link, found, { ...given, start: latest.carried })
 })
 
-/** Waits for the end of a follow-up, whose result is the key of the next run. A client may replace a follow-up that is full. */
+/**
+ * Waits for the end of a follow-up, whose result is the key of the next run. A client may replace a full follow-up
+ * meanwhile.
+ */
 const awaitFollowUp = Effect.fnUntraced(function* (
   given: Link,
   after: Chain
@@ -103,7 +110,10 @@ const hasFollowUp = (link: Link, found: Found): Effect.Effect<boolean, WorkflowE
     (followUp) => followUp !== undefined && followUp.status.name !== "TERMINATED"
   )
 
-/** Waits for the run of the latest start of an id to exist. It gives nothing if that start is cancelled meanwhile. */
+/**
+ * Waits until the run for the latest start of an id exists. The result is undefined if that start is cancelled
+ * meanwhile.
+ */
 export const awaitLatest = Effect.fnUntraced(function* (
   link: Link,
   found: Found
@@ -113,7 +123,9 @@ export const awaitLatest = Effect.fnUntraced(function* (
   return ended._tag === "Succeeded" ? yield* describeOne(link, found.workflowId, ended.value as string) : undefined
 })
 
-/** Waits for the end of the run that has an id, or for that of its follow-up if it has one. */
+/**
+ * Waits for the end of a run. If the run has a follow-up, it waits for the end of the run that the follow-up starts.
+ */
 export const latestOutcome = Effect.fnUntraced(function* (
   link: Link,
   found: Found

@@ -1,6 +1,6 @@
-// Temporal takes a signal, a result or a checkpoint that is too much for its run, and then terminates that run. The run
-// cannot prevent this, so whoever sends a large value asks first. Temporal's figures lack what is still under way, so a
-// link adds what it has sent itself.
+// Temporal accepts a signal, a result or a checkpoint that is too large for its run, and then terminates that run. The
+// run cannot prevent this, so the sender of a large value first checks that there is room. Temporal's figures leave out
+// values that are still on their way, so a link adds what it has sent itself.
 import * as Effect from "effect/Effect"
 import { sumAll } from "effect/Number"
 import { setRecent } from "../../internal/recent.ts"
@@ -22,22 +22,24 @@ interface NoRoom<What> {
   readonly limit: number
 }
 
-/** In bytes: up to what size a value goes unasked. A run may have 10,000 signals and 2,000 open attempts. */
+/**
+ * Up to these sizes in bytes, a value is sent without a check. A run may have 10,000 signals and 2,000 open attempts.
+ */
 const unasked = { signal: 1000, result: 64_000, checkpoint: 2000 }
 
-/** A checkpoint is asked about again once it has grown by this factor. */
+/** A checkpoint is checked again once it has grown by this factor. */
 const growth = 1.25
 
 const sizeOf = (value: unknown, limit: number): number => byteSize(JSON.stringify(value), limit)
 
-/** If Temporal cannot say, the value goes unasked: sending it will meet the same trouble. */
+/** If Temporal cannot describe the run, the value is sent without a check, and sending will meet the same error. */
 const describe = ({ call, client }: Link, execution: Execution) =>
   Effect.orElseSucceed(
     call(() => client.workflowService.describeWorkflowExecution({ namespace: client.options.namespace, execution })),
     () => undefined
   )
 
-/** Takes room for a value in a run's history, or gives the reason why there is none. */
+/** Reserves room for a value in a run's history, or gives the reason why there is no room. */
 export const noRoomInHistory = <const What extends keyof typeof bounds.historyWith>(
   link: Link,
   execution: Execution,
@@ -57,7 +59,10 @@ export const noRoomInHistory = <const What extends keyof typeof bounds.historyWi
   })
 }
 
-/** Takes room for a checkpoint beside those of its run's other attempts, or gives the reason why there is none. */
+/**
+ * Reserves room for a checkpoint beside the checkpoints of its run's other attempts, or gives the reason why there is
+ * no room.
+ */
 export const noRoomForCheckpoint = (
   link: Link,
   execution: Required<Execution>,

@@ -10,15 +10,16 @@ import { lineIdOf } from "../protocol/lineProtocol.ts"
 import { findRun } from "../reading/inspect.ts"
 
 /**
- * The events from which a line takes no new run, and the milliseconds for which a start then waits for a worker to catch up.
- * Temporal takes 10,000 signals, and each waiting run adds one more once a worker has it.
+ * The number of events from which a line takes no new run, and the milliseconds for which a start then waits for a
+ * worker to catch up. Temporal takes 10,000 signals, and each waiting run sends one more signal once a worker has that
+ * run.
  */
 export const lineBounds = { events: 2000, wait: 10_000 }
 
-/** A process that has found room makes so many starts without asking, within so many milliseconds. */
+/** A process that has found room makes this many starts, within this many milliseconds, without checking again. */
 const unasked = { starts: 10, millis: 1000 }
 
-/** By the ids of recent lines. */
+/** The unchecked starts that are left, by the ids of recent lines. */
 const allowances = perClient(() => new Map<string, { starts: number; readonly until: number }>())
 
 /** Fails if a start would store a run for which its line has no room. `restarts` says that it replaces a run which has ended. */

@@ -1,4 +1,5 @@
-// What clients and workers tell a line. It goes unencrypted, because a worker with other keys may be the one that serves the line.
+// What clients and workers tell a line. The messages are not encrypted, because the worker that serves the line may
+// have other keys.
 import type { WorkflowExecutionDescription } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
@@ -23,10 +24,13 @@ import { findRun, firstRunIdOf } from "../reading/inspect.ts"
 import { findLostState } from "../reading/lines.ts"
 import { summary } from "../reading/summary.ts"
 
-/** gRPC does not repeat a signal with a start. A line takes no harm from a repeat. */
+/** gRPC does not repeat a signal with a start, so we do. A repeat does a line no harm. */
 const afterLostReply = Schedule.upTo(Schedule.exponential("100 millis"), { duration: "10 seconds" })
 
-/** Signals a line's workflow, which starts with `args` unless it is open. Without them, it says whether the workflow had not ended. */
+/**
+ * Signals a line's workflow, and starts it with `args` if it is not open. Without `args`, the result is `false` if the
+ * workflow has ended.
+ */
 const signalWithStart = (
   link: Link,
   line: string,
@@ -41,7 +45,10 @@ const signalWithStart = (
   )
 }
 
-/** A new workflow goes on where the last has been cut short, so no start overtakes the runs that were in the line. */
+/**
+ * Sends a join. A new workflow starts with the state of a workflow that was cut short, so no start overtakes the runs
+ * that were in the line.
+ */
 const sendJoin = Effect.fnUntraced(function* (link: Link, line: string, member: Member) {
   if (yield* signalWithStart(link, line, joinSignal, member)) return
   const lost = yield* findLostState(link, line, member.id)
@@ -58,17 +65,20 @@ const join = (link: Link, line: string, member: Member): Effect.Effect<void, Wor
     })
   )
 
-/** Fixes the place of a run that has just been started, if its start has a key. */
+/** Puts a run that has just been started into its line, if the start has an `inOrder` key. */
 export const joinAsAsked = (link: Link, { inOrder }: InLines, member: Member): Effect.Effect<void, WorkflowError> =>
   inOrder ? join(link, lineIdOf(inOrder), member) : Effect.void
 
-/** Fixes the place of a run that has been found, if it is open and has a line. */
+/** Puts an existing run into its line, if the run is open and has a line. */
 export const joinIfOpen = (link: Link, found: WorkflowExecutionDescription): Effect.Effect<void, WorkflowError> => {
   const line = found.status.name === "RUNNING" ? lineIn(found.memo) : undefined
   return line ? join(link, line, { id: found.workflowId, runId: found.runId }) : Effect.void
 }
 
-/** The same for a start that attaches, whose first try may have been cut short. A run that has continued or been reset has had a place. */
+/**
+ * `joinIfOpen` for a start that attaches, whose first try may have been cut short. A run that has continued as new or
+ * been reset has had its place already.
+ */
 export const joinUnlessBegun = (link: Link, found: WorkflowExecutionDescription): Effect.Effect<void, WorkflowError> =>
   firstRunIdOf(found) === found.runId ? joinIfOpen(link, found) : Effect.void
 
@@ -88,7 +98,10 @@ export const findToDismiss = (
 export const notify = (link: Link, line: string, signal: string, ...args: Array<unknown>): Effect.Effect<void> =>
   Effect.ignore(link.call(() => link.plain.workflow.getHandle(line).signal(signal, ...args)))
 
-/** Tells a run's line, if it has one, that the run has ended or been dismissed. A line that was cut short then goes on. */
+/**
+ * Tells a run's line, if it has one, that the run has ended or been dismissed. This restarts a line whose workflow was
+ * cut short.
+ */
 export const notifyEnded = (link: Link, line: string | undefined, member: Member): Effect.Effect<void> =>
   line === undefined
     ? Effect.void

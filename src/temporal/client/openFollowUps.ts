@@ -1,4 +1,5 @@
-// A follow-up is a workflow of ours, so listings leave it out. It may outlast its run by half a minute, or until a worker comes.
+// A follow-up is a helper workflow, so listings leave it out. It may outlast its run by half a minute, or until a
+// worker starts.
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { asksForFailure, type RunFilter, toFilter } from "../../runtime/contract/filter.ts"
@@ -9,7 +10,7 @@ import { followUpType } from "../protocol/debounce.ts"
 
 type Given = NonNullable<Effect.Success<ReturnType<typeof readFollowUp>>>
 
-/** Whether a filter would take the run that a follow-up is going to start. */
+/** Whether a filter would match the run that a follow-up is going to start. */
 const matches = (filter: RunFilter, { after: { id }, latest, taskList, workflow }: Given): boolean =>
   id.startsWith(filter.idPrefix ?? "") &&
   id.includes(filter.idContains ?? "") &&
@@ -19,7 +20,9 @@ const matches = (filter: RunFilter, { after: { id }, latest, taskList, workflow 
   latest.since < (filter.startedBefore ?? Infinity) &&
   Object.entries(filter.labels ?? {}).every(([name, value]) => latest.carried[1].labels?.[name] === value)
 
-/** `EngineService.openFollowUps`. Only its history says what a follow-up is for, so this reads each open one. */
+/**
+ * `EngineService.openFollowUps`. Only a follow-up's history says what it will start, so this reads each open follow-up.
+ */
 export const openFollowUps = (link: Link): EngineService["openFollowUps"] =>
   Effect.fnUntraced(function* (listing) {
     const filter = toFilter(listing, Date.now())

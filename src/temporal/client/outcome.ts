@@ -17,7 +17,7 @@ const warningInterval = 60_000
 /** For how many milliseconds a waiter retries refused calls. A new API key may be on its way. */
 const refusalGrace = 60_000
 
-/** A link whose calls outlast any outage, and say so in the log. */
+/** A link whose calls are retried through any outage, with a warning in the log. */
 export const retryingThroughOutages = (link: Link, id: string): Link => ({
   ...link,
   call: (request) =>
@@ -38,7 +38,7 @@ export const retryingThroughOutages = (link: Link, id: string): Link => ({
     })
 })
 
-/** The run that goes on from one that has ended with an event, if any does. */
+/** The next of Temporal's runs in a chain, given the last event of the previous run. */
 const successorOf = (
   link: Link,
   id: string,

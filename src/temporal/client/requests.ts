@@ -19,7 +19,10 @@ import { retryingThroughOutages } from "./outcome.ts"
 import { firstLike, hasHad, holderOf } from "./signalKeys.ts"
 import { toArguments, trySignal } from "./signals.ts"
 
-/** The answer to a request that a run has had, from its history or from those that have handed it the key. */
+/**
+ * The answer to a request that a run has had, from its history or from the histories of the earlier runs that carried
+ * the key over.
+ */
 const earlierAnswer = Effect.fnUntraced(function* (
   link: Link,
   id: string,
@@ -38,7 +41,7 @@ const earlierAnswer = Effect.fnUntraced(function* (
   return yield* new WorkflowError({ id, reason: { _tag: "Invalid", message } })
 })
 
-/** Where a request that may have come before stands with a run: answered, waiting or new. */
+/** Whether a request that may be a repeat is answered, is waiting or is new to a run. */
 const lookUp = Effect.fnUntraced(function* (
   link: Link,
   found: WorkflowExecutionDescription,
@@ -54,7 +57,10 @@ const lookUp = Effect.fnUntraced(function* (
   return yield* earlierAnswer(link, id, history, request)
 })
 
-/** Reads a run's history on from a page, until it has the answer with this key. It gives nothing if the run closes first. */
+/**
+ * Follows a run's history from a page on, until it has the answer with this key. The result is undefined if the run
+ * closes first.
+ */
 const awaitAnswer = Effect.fnUntraced(function* (
   link: Link,
   { runId, workflowId: id }: WorkflowExecutionDescription,
@@ -88,7 +94,7 @@ const awaitAnswer = Effect.fnUntraced(function* (
   }
 })
 
-/** The run that has gone on from a closed one, by `continueAsNew` or a reset. */
+/** The run that continues a closed run, after `continueAsNew` or a reset. */
 const successorOf = Effect.fnUntraced(function* (link: Link, { runId, workflowId: id }: WorkflowExecutionDescription) {
   const next = (yield* translate(link, id, runId)).next ?? (yield* resetOf(link, id, runId))
   return next === undefined
@@ -111,7 +117,8 @@ export const request = Effect.fnUntraced(function* (
     const from = link.historyEnds.get(runId) ?? new Uint8Array()
     const known = mayBeKnown ? yield* lookUp(link, found, message) : "new"
     if (typeof known !== "string") return known
-    // A patient link would put up with a refusal for a minute, and a full run's refusal stands.
+    // The signal first goes over the link that does not retry. The retrying link would repeat a refused signal for a
+    // minute, and a full run's refusal is final.
     const send = (over: Link): Effect.Effect<boolean, WorkflowError> => trySignal(over, outgoing, runId, args)
     if (known === "new") yield* Effect.catchReason(send(given), "WorkflowError", "StoreFailed", () => send(link))
     const answer = yield* awaitAnswer(link, found, from, message.key)

@@ -11,7 +11,7 @@ import { recordQueue } from "../protocol/records.ts"
 import { whileClaimed } from "../reading/claims.ts"
 import { findRun, translate } from "../reading/inspect.ts"
 
-/** Starts a run and gives its key, unless another run than `ended` has its id. */
+/** Starts a run and returns its key, unless a run other than `ended` has the id. */
 export const startAfter = (
   link: Link,
   ended: WorkflowExecutionDescription | undefined,
@@ -27,7 +27,10 @@ export const startAfter = (
   )
 }
 
-/** What the runs under an id have taken from each outbox. Each run hands that on, because a relay may repeat a row at any time. */
+/**
+ * The receipts that the runs with an id have taken from each outbox. Each run passes them to the next, because a relay
+ * may repeat a row at any time.
+ */
 export const receiptsOf = (
   link: Link,
   found: WorkflowExecutionDescription | undefined
@@ -42,15 +45,16 @@ const attachedType = "pulse/attached"
 const attachedId = ({ number, sender }: Receipt): string => `${attachedType}:${shortHash(`${sender} ${number}`)}`
 
 /**
- * Notes that an outbox's row has attached to a run, so that its repeat does not restart that run once it has ended. The note is
- * a record, because a run takes only so many signals. It ends at once, and the namespace's retention keeps it.
+ * Notes that an outbox's row has attached to a run, so that a repeat of the row does not restart that run once it has
+ * ended. The note is a record, because a run's signals are limited. The record ends at once, and the namespace's
+ * retention keeps it.
  */
 export const noteAttached = (link: Link, id: string, receipt: Receipt): Effect.Effect<unknown, WorkflowError> => {
   const options = { workflowId: attachedId(receipt), taskQueue: recordQueue, workflowExecutionTimeout: 1000 }
   return callFor(link, id, () => link.plain.workflow.start(attachedType, options).catch(unlessTaken))
 }
 
-/** Whether there is such a note. */
+/** Whether `noteAttached` has been called for a receipt. */
 export const hasAttached = (link: Link, id: string, receipt: Receipt): Effect.Effect<boolean, WorkflowError> =>
   Effect.map(
     unlessMissing(callFor(link, id, () => link.plain.workflow.getHandle(attachedId(receipt)).describe())),
@@ -58,8 +62,9 @@ export const hasAttached = (link: Link, id: string, receipt: Receipt): Effect.Ef
   )
 
 /**
- * Gives the run that has an id, in place of refusing the repeat of a row that an earlier run with that id has taken. A later row
- * may have restarted it with another payload, and a refusal would invite an operator to retry the row.
+ * If an earlier run with this id has already taken a repeated outbox row, returns the current run instead of the
+ * refusal. A later row may have restarted the run with another payload, and a refusal would invite an operator to retry
+ * the row.
  */
 export const unlessTakenBefore = Effect.fnUntraced(function* (
   link: Link,

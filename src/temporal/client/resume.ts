@@ -1,4 +1,27 @@
-// Resumes runs through Temporal's reset. `NativeRun.ts` is the other half.
+// Resumes runs through Temporal's reset, which copies a history up to a workflow task and drops the rest. As on every
+// engine, `contract/resumePlan.ts` plans the resume, and `decider/resumePoint.ts` finds where each run goes on from.
+//
+// 1. A query has a worker replay the failed run and call `resumePoint`.
+// 2. The client claims the failed run, and checks that it still has its id (`reading/claims.ts`).
+// 3. The client resets the run to the workflow task in which its body ended, so no result is dropped. The reset's
+//    reason holds the `ResumeOrder`.
+// 4. The run sees its new run id, and reads that reason through a helper workflow (`sandbox/NativeResets.ts`).
+// 5. The body ends once more, with that task's inputs and time. Later inputs are held back (`sandbox/NativeRun.ts`).
+// 6. A new `Execution` replays the recorded events followed by `Resumed`, and goes on as on our own engine. A client's
+//    `Translation` adds the same `Resumed` where it meets the reset.
+//
+// Temporal's server forces the rest of the design:
+// - A reset terminates whichever run has the id, and a repeated reset is a new reset. So a resume, a restart and
+//   `startOrSignal` first claim the ended run, and gRPC never repeats a reset or a signal with a start.
+// - A body's child starts some time after the body has asked for it. So a body's `restartIfFailed` first reserves the
+//   failed run under a claim, and a resume refuses a reserved run.
+// - No request resets several runs, so the deepest children are reset first.
+// - A parent hears of only one ending of each child, so a resumed parent starts followers, which poll its children and
+//   pass on cancellations (`sandbox/follower.ts`). A lost follower is replaced. A run with no room for its followers is
+//   refused.
+// - A reset run that was cancelled before ignores another cancellation, so `cancel.ts` sends a signal.
+// - A reset schedules each open activity again, so a run that ended with an open activity is refused.
+// - The failed run stays in listings with no sign of the reset, so listings skip the runs whose claims record a resume.
 import type { WorkflowExecutionDescription } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import { forEachInOrder } from "../../internal/forEachInOrder.ts"
@@ -49,7 +72,7 @@ const makeReader = (link: Link): ResumeReader<Run, NativePoint, never> => ({
       return yield* notResumable(parent.id, {
         message: `a new run has taken the place of its child "${id}". Start a new run.`
       })
-    // It may have attached to a run that it has not started.
+    // The parent may have attached to a run that it has not started.
     const starter = child.parentExecution?.workflowId === parent.id ? child.parentExecution.runId! : undefined
     const found = starter === undefined ? undefined : yield* unlessMissing(describeOne(link, parent.id, starter))
     return found && firstRunIdOf(found) === firstRunIdOf(parent.found) ? toRun(child) : undefined
@@ -82,7 +105,7 @@ type Planned = ResumePlan<Run, NativePoint>[number]
 
 const lineOf = ({ run }: Planned): string | undefined => lineIn(run.found.memo)
 
-/** Milliseconds by which each descendant lengthens the claim of its root. */
+/** Milliseconds by which each descendant lengthens the claim on its root. */
 const timePerDescendant = 200
 
 /** The descendants of some runs by generation, the deepest first. */
@@ -93,8 +116,9 @@ const generationsBelow = (parents: ReadonlyArray<Planned>, all: ReadonlyArray<Pl
 }
 
 /**
- * Resets a run, unless another has resumed it meanwhile. Each run is reset after its children, whose old endings it would
- * otherwise take for new ones. So a resume that is cut short leaves its root failed, and the next one finds the rest under way.
+ * Resets a run, unless another process has resumed it meanwhile. Each run is reset after its children, because it would
+ * otherwise take their old endings for new endings. So a resume that is cut short leaves its root failed, and the next
+ * resume finds the other runs already under way.
  */
 const reset = Effect.fnUntraced(function* (
   link: Link,
@@ -120,7 +144,7 @@ const reset = Effect.fnUntraced(function* (
   )
   const hasMovedOn = Effect.map(latestOf(link, id, key), (latest) => latest.key !== key)
   const sendOnce = (claimed: Link): Effect.Effect<unknown, WorkflowError> =>
-    // The request is never sent twice, so a lost reply leaves it to the run to show whether it has arrived.
+    // The request is never sent twice, so after a lost reply the run's state shows whether the request has arrived.
     Effect.catch(Effect.andThen(before, callFor(claimed, id, send)), (error) =>
       Effect.filterOrFail(hasMovedOn, Boolean, () => error)
     )

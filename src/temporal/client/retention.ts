@@ -1,4 +1,4 @@
-// Temporal has one retention for a whole namespace, so a definition can ask for no more than that.
+// Temporal has one retention for a whole namespace, so a definition cannot ask for a longer retention.
 import * as Effect from "effect/Effect"
 import { formatMillis } from "../../internal/duration.ts"
 import { forEver, type Retention } from "../../runtime/model/retention.ts"
@@ -13,12 +13,15 @@ export const namespaceRetention = ({ call, client }: Link): Effect.Effect<number
     ({ config }) => millisOf(config?.workflowExecutionRetentionTtl) || Infinity
   )
 
-/** For so many milliseconds, a retention that fits the namespace's is taken without another read. */
+/**
+ * For this many milliseconds after a read of the namespace's retention, a shorter retention is accepted without another
+ * read.
+ */
 const readLasts = 60_000
 
 const lastRead = perClient(() => ({ millis: 0, at: -Infinity }))
 
-/** Why the namespace cannot keep the runs of a definition for as long as that asks, if it cannot. */
+/** Why the namespace cannot keep a definition's runs for as long as the definition asks, if it cannot. */
 export const retentionProblem = Effect.fnUntraced(function* (
   link: Link,
   name: string,
@@ -35,7 +38,10 @@ export const retentionProblem = Effect.fnUntraced(function* (
   )
 })
 
-/** Warns that runs outlast a definition's retention. `retentionProblem` has just read the namespace's. */
+/**
+ * Warns that the namespace keeps runs for longer than a definition's retention. Call `retentionProblem` first, which
+ * reads the namespace's retention.
+ */
 export const warnIfKeptLonger = (link: Link, name: string, retention: Retention): Effect.Effect<void> => {
   const [asked, { millis }] = [Math.min(...Object.values(retention), forEver), lastRead(link)]
   if (asked >= Math.min(millis, forEver)) return Effect.void

@@ -1,4 +1,4 @@
-// Finds the keys of signals and requests in a run's history, and in those of the runs before it.
+// Finds the keys of signals and requests in a run's history, and in the histories of the runs before it.
 import type { WorkflowExecutionDescription } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
@@ -15,17 +15,19 @@ import type { KeyAnswer, KeyQuestion, Sought } from "../sandbox/NativeKeys.ts"
 
 const digestIn = (sought: Sought): string => ("digest" in sought ? sought.digest : digestOfSignal(sought.value))
 
-/** The signals that an event gives a run: the one that has come, or those that an earlier run has left unread. */
+/**
+ * The signals that an event gives a run: a signal that has arrived, or the signals that an earlier run has left unread.
+ */
 const signalsIn = (event: Event): ReadonlyArray<SignalMessage> =>
   event._tag === "SignalReceived" ? [event] : event._tag === "ContinuedAsNew" ? event.signals : []
 
-/** The first signal in a history that has the name and key of this one. */
+/** The first signal in a history that has the name and key of `message`. */
 export const firstLike = ({ events }: Translation, message: Sought): SignalMessage | undefined =>
   events.flatMap(signalsIn).find((each) => signalId(each) === signalId(message))
 
 /**
- * Whether a run has had a signal with this name and key. It fails if the first such signal had another value, which it
- * looks for back through the runs that have handed the key on.
+ * Whether a run has had a signal with this name and key. This fails if the first such signal had another value. To find
+ * that signal, it goes back through the runs that have carried the key over.
  */
 export const hasHad = Effect.fnUntraced(function* (
   link: Link,
@@ -55,10 +57,13 @@ export const checkKey = (
     { until: (isSettled) => isSettled, schedule: Schedule.spaced("50 millis"), times: 600 }
   )
 
-/** Each set of keys may take some megabytes. */
+/** How many runs' sets of keys a link caches. Each set may take some megabytes. */
 const holdersCached = 20
 
-/** The history of an earlier run that has had this signal, and has had no room to hand its key on. It checks the value too. */
+/**
+ * The history of an earlier run that has had this signal, and had no room to carry its key over. This checks the value
+ * too.
+ */
 export const holderOf = Effect.fnUntraced(function* (
   link: Link,
   { memo, workflowId: id }: WorkflowExecutionDescription,
@@ -73,7 +78,9 @@ export const holderOf = Effect.fnUntraced(function* (
   return undefined
 })
 
-/** Answers a body's question about the key of its signal. Only an outage fails it, and Temporal then asks again. */
+/**
+ * Answers a body's question about the key of its signal. Only an outage makes this fail, and Temporal then asks again.
+ */
 export const answerAboutKey = Effect.fnUntraced(
   function* (link: Link, { isSent, sought, to }: KeyQuestion): Effect.fn.Return<KeyAnswer, WorkflowError> {
     const found = yield* findRun(link, to)

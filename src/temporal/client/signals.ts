@@ -1,4 +1,5 @@
-// Sends signals. Temporal takes any signal and the run ignores a repeat, so only history can tell a sender about its key.
+// Sends signals. Temporal accepts any signal and the run ignores a repeat, so only history can tell a sender that its
+// key was used before.
 import type { WorkflowExecutionDescription } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import * as Hex from "effect/encoding/Hex"
@@ -26,13 +27,13 @@ import { toOptions } from "./starting.ts"
 import { checkTakesPlace } from "../reading/lines.ts"
 import { summary } from "../reading/summary.ts"
 
-/** A signal, with what only a request or one that is passed on has. */
+/** A signal, with the fields that only a request or a forwarded signal has. */
 export interface Outgoing extends SignalRequest, Pick<SignalMarks, "request" | "turn"> {}
 
 const receiptOf = ({ key, keyless, receipt }: SignalRequest): SignalReceipt | undefined =>
   receipt && { sender: receipt.sender, number: receipt.number, ...(keyless && key !== undefined && { id: key }) }
 
-/** gRPC repeats a call whose answer is lost, so every signal has a key. */
+/** The arguments of a signal. gRPC repeats a call whose answer is lost, so every signal gets a key. */
 export const toArguments = (
   given: Outgoing,
   start: SignalInput[3] = null
@@ -53,17 +54,22 @@ export const toArguments = (
   return Effect.succeed([value, key, Date.now(), start, marks])
 }
 
-/** Where a handle takes the id of its request. The SDK does not export the symbol, so a test pins it. */
+/** The symbol under which a handle takes the id of its request. The SDK does not export it, so a test pins it. */
 const signalOptions = Symbol.for("__temporal_internal_client_workflow_signal_options")
 
-/** Temporal records the signals with one request id once, so the repeats of a receipt do not count against a run's limit. */
+/**
+ * Temporal records only one signal for each request id, so the repeats of a receipt do not count against a run's limit.
+ */
 const handleFor = (link: Link, id: string, runId: string | undefined, receipt: SignalReceipt | undefined) =>
   Object.assign(
     link.client.workflow.getHandle(id, runId),
     receipt && { [signalOptions]: { requestId: Hex.encode(digestOf(`${receipt.sender} ${receipt.number}`)) } }
   )
 
-/** Sends a signal to one of Temporal's runs, or else to the latest, and says whether that was open. A full run refuses it. */
+/**
+ * Sends a signal to one of Temporal's runs, or else to the latest, and returns whether that run was open. A run whose
+ * history is full refuses the signal.
+ */
 export const trySignal = Effect.fnUntraced(function* (
   link: Link,
   { signal, to: id }: SignalRequest,
@@ -78,7 +84,10 @@ export const trySignal = Effect.fnUntraced(function* (
   return (yield* unlessMissing(Effect.as(sent, true))) ?? false
 })
 
-/** Sends a signal to the run that was found, unless an earlier run has its key. It says whether either has it now. */
+/**
+ * Sends a signal to the run that was found, unless an earlier run has its key. It returns whether either run has the
+ * signal now.
+ */
 const deliver = Effect.fnUntraced(function* (
   link: Link,
   found: WorkflowExecutionDescription,
@@ -93,7 +102,7 @@ const deliver = Effect.fnUntraced(function* (
   return isSent
 })
 
-/** Whether an ended run has had a signal. It gives that run's history too. */
+/** Whether an ended run has had a signal, together with that run's history. */
 const lookBack = Effect.fnUntraced(function* (link: Link, found: WorkflowExecutionDescription, request: Outgoing) {
   const [{ key, signal, to: id, value }, receipt] = [request, receiptOf(request)]
   const history = yield* translate(link, id, found.runId)
@@ -117,8 +126,9 @@ export const sendSignal = Effect.fnUntraced(function* (
 })
 
 /**
- * Signals the run that has the id, or starts one with the signal, and gives that run's key. Temporal cannot start a run
- * only if a given one is still the latest. So the ended run is claimed, or a run that came and went meanwhile could have had the key.
+ * Signals the run that has the id, or starts a run with the signal, and returns that run's key. Temporal cannot make a
+ * start conditional on which run is the latest. So the ended run is claimed first. Otherwise a run that came and went
+ * meanwhile could have had the signal's key.
  */
 export const startOrSignal = Effect.fnUntraced(function* (
   link: Link,
@@ -131,12 +141,12 @@ export const startOrSignal = Effect.fnUntraced(function* (
   const found = yield* unlessMissing(findRun(link, id))
   const clash = found && signalClashOf(summary(found), start)
   if (clash) return yield* clash
-  // A signal that is passed on has been acknowledged, so it goes to whichever run has the id.
+  // A forwarded signal has been acknowledged, so it goes to whichever run has the id.
   if (found && isDebounced(found) && summary(found).endedAt === undefined && !given.turn)
     return yield* cannotStartOrSignal(id)
   const salt = crypto.randomUUID()
   const signalArgs = yield* toArguments(request, { start: toStoredStart(start), salt })
-  // A run that ends meanwhile has to be read, so that the next one gets its keys.
+  // A run that ends meanwhile must be read again, so that the next run gets its keys.
   if (found && summary(found).endedAt === undefined)
     return (yield* deliver(link, found, request, signalArgs))
       ? found.runId
@@ -160,7 +170,8 @@ export const startOrSignal = Effect.fnUntraced(function* (
   const workflowIdReusePolicy = found ? "ALLOW_DUPLICATE" : "REJECT_DUPLICATE"
   const both = { ...options, memo, workflowIdReusePolicy, signal, signalArgs } as const
   const hasMovedOn = Effect.map(unlessMissing(findRun(link, id)), (latest) => latest?.runId !== found?.runId)
-  // The request is never sent twice, so after a lost reply the next run's history shows whether it has arrived.
+  // The request is never sent twice, so after a lost reply the next run's history shows whether the request has
+  // arrived.
   const send = (via: Link) =>
     callFor(via, id, () => link.client.workflow.signalWithStart(start.workflow, both).catch(unlessTaken)).pipe(
       Effect.catch((error) => Effect.flatMap(hasMovedOn, (has) => (has ? Effect.undefined : error)))

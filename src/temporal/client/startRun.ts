@@ -1,4 +1,4 @@
-// A client's start: it makes a new run, replaces one that has ended, or attaches to the run that has its id.
+// A client's start, which creates a new run, replaces an ended run, or attaches to the run that has its id.
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Struct from "effect/Struct"
@@ -22,7 +22,7 @@ import { checkRoomInLine } from "./lineRoom.ts"
 import { outcomeOf } from "./outcome.ts"
 import { toOptions } from "./starting.ts"
 
-/** No namespace keeps its runs for less than so many milliseconds. */
+/** No namespace keeps its runs for less than this many milliseconds. */
 const shortestRetention = 3_600_000
 
 /** The handle of a run that has been started or found. */
@@ -40,7 +40,7 @@ const attachTo = (link: Link, id: string, request: StartRequest): Effect.Effect<
 
 /**
  * Temporal keeps nothing of a run that retention has removed. So a start that may first have been sent longer ago than
- * that is taken only if its run is still there.
+ * the retention is accepted only if its run still exists.
  */
 export const checkNotLate = Effect.fnUntraced(function* (
   link: Link,
@@ -54,7 +54,7 @@ export const checkNotLate = Effect.fnUntraced(function* (
   return yield* new WorkflowError({ id, reason: { _tag: "Invalid", message } })
 })
 
-/** Gives the new run, or the one that has its id. */
+/** Gives the new run, or the existing run with the same id. */
 export const startRun = (link: Link, request: StartRequest): Effect.Effect<StartedRun, WorkflowError> =>
   traced(
     request,
@@ -63,7 +63,7 @@ export const startRun = (link: Link, request: StartRequest): Effect.Effect<Start
       const type = runType(request)
       if (request.receipt) yield* checkNotLate(link, id, request.receipt)
       if (request.debounce) return { id, ...fromRunType(type), outcome: yield* debounce(link, id, request, trace) }
-      // The id makes the repeat of any other start harmless.
+      // Only a restart needs its receipt. The id makes the repeat of any other start harmless.
       const receipt = mayRestart(request.ifExists) ? request.receipt : undefined
       const ended = yield* runToReplace(link, id, request)
       const receipts = yield* receiptsOf(link, ended)

@@ -24,7 +24,7 @@ const encrypt = (keyring: Keyring, { data, metadata }: Payload): Payload => ({
   data: keyring.encrypt(data ?? "", toText(metadata!.encoding))
 })
 
-/** Gives back a plain payload as it is. Throws an `EncryptionError` if it cannot. */
+/** Decrypts a payload, and returns a plain payload unchanged. It throws an `EncryptionError` if decryption fails. */
 const decrypt = (keyring: Keyring, payload: Payload): Payload => {
   const { "encryption-key-id": key, "plain-encoding": encoding, ...metadata } = payload.metadata ?? {}
   if (encoding === undefined) return payload
@@ -47,7 +47,10 @@ const unreadableKey = "$pulse/unreadable"
 /** Throws on a payload from another application's codec. */
 const checked = (payload: Payload): Payload => (defaultPayloadConverter.fromPayload(payload), payload)
 
-/** The codec of a client, which decodes the memo of each run that it lists. Pass whatever it gives through `readable`. */
+/**
+ * The codec of a client, which decodes the memo of each run that it lists and so must not throw. Pass each decoded
+ * value through `readable`.
+ */
 export const lenientCodec = (keyring: Keyring): PayloadCodec => ({
   ...strictCodec(keyring),
   decode: async (payloads) =>
@@ -59,7 +62,7 @@ export const lenientCodec = (keyring: Keyring): PayloadCodec => ({
     )
 })
 
-/** Gives back a value, and throws if it stands for one that could not be decrypted. */
+/** Returns a value unchanged, or throws if it is the placeholder for a value that could not be decrypted. */
 export const readable = <A>(value: A): A => {
   if (Predicate.hasProperty(value, unreadableKey)) throw new EncryptionError(String(value[unreadableKey]))
   return value
@@ -72,7 +75,7 @@ export function* payloadsIn(reply: unknown): Generator<Payload> {
   for (const part of Object.values(reply)) yield* payloadsIn(part)
 }
 
-/** The id of the key that a payload is encrypted with, or `null` for a plain one. */
+/** The id of the key that a payload is encrypted with, or `null` for a plain payload. */
 export const keyOfPayload = ({ metadata }: Payload): string | null =>
   metadata?.["plain-encoding"] === undefined ? null : toText(metadata["encryption-key-id"])
 
@@ -82,7 +85,7 @@ export const reveal = <A>(keyring: Keyring, reply: A): A => {
   return reply
 }
 
-/** The reason of a cancellation or a termination is no payload, so it passes no codec and is encrypted as a text. */
+/** Encrypts the reason of a cancellation or a termination. Such a reason is not a payload, so no codec sees it. */
 export const sealNote = (keyring: Keyring, note: string): string =>
   (note && toCipher(keyring)?.seal(oneLine(note), "", "words", "note")) ?? note
 

@@ -26,7 +26,7 @@ const hasStatus =
 /** Whether the server has turned down the credentials. */
 export const isDenied = hasStatus(Status.unauthenticated, Status.permissionDenied)
 
-/** Whether the server has found the request itself wrong, or beyond one of a run's limits. */
+/** Whether the server has refused the request as invalid, or as beyond one of a run's limits. */
 export const isInvalid = hasStatus(Status.invalidArgument)
 
 /** Whether an update was based on a version that another update has replaced. */
@@ -36,14 +36,20 @@ export const isStale = hasStatus(Status.failedPrecondition)
 export const isRefused = (error: unknown): boolean =>
   isDenied(error) || hasStatus(Status.invalidArgument, Status.unimplemented)(error)
 
-/** Whether the run or the namespace does not exist. A handle's methods say so by a class, and drop the status. */
+/**
+ * Whether the run or the namespace does not exist. A handle's methods report this by an error class, and drop the
+ * status.
+ */
 export const isMissing = (error: unknown): boolean =>
   hasStatus(Status.notFound)(error) || chainOf(error).some((link) => link instanceof WorkflowNotFoundError)
 
-/** Whether the text of a refusal says that a namespace has all the long polls that it may. Its status is that of a rate limit. */
+/**
+ * Whether the text of a refusal says that a namespace has reached its limit of long polls. The status alone is the same
+ * as for a rate limit.
+ */
 export const isPollerLimit = (text: string): boolean => text.includes("concurrent poller limit")
 
-/** Whether a long poll has been refused for that reason. */
+/** Whether a long poll has been refused because the namespace has too many. */
 export const hasNoRoomToWait = (error: unknown): boolean =>
   hasStatus(Status.resourceExhausted)(error) && isPollerLimit(messageOf(chainOf(error).at(-1)))
 

@@ -14,7 +14,7 @@ import { lenientCodec } from "./codec.ts"
 import { failureAt, isDenied, isInvalid, isMissing } from "./failures.ts"
 import { retries } from "./retries.ts"
 
-/** Where the cluster is, and how to be let in. */
+/** Where the cluster is, and the credentials for it. */
 export interface Endpoint {
   readonly address: string
   readonly tls: TLSConfig | boolean
@@ -35,16 +35,22 @@ export interface Link {
   readonly plain: Client
   readonly endpoint: Endpoint
   readonly keyring: Keyring
-  /** Calls Temporal. Interrupting it cancels the request, and so does closing the link. */
+  /** Calls Temporal. Interrupting the Effect cancels the request, and so does closing the link. */
   readonly call: <A>(request: () => Promise<A>) => Effect.Effect<A, StoreError>
   /** Why workers in this process have stopped. */
   readonly problems: Set<string>
   /** The ends of the recent pages of listings, by their keys. */
   readonly pageEnds: Map<string, PageEnd>
-  /** By the ids of recent runs: the least that each history has, and the checkpoints that its attempts were given room for. */
+  /**
+   * By the ids of recent runs: a lower bound for the size of each history, and below, the room reserved for its
+   * attempts' checkpoints.
+   */
   readonly historySizes: Map<string, number>
   readonly checkpointSizes: Map<string, ReadonlyMap<string, number>>
-  /** By the ids of recent runs: the token of the latest page of history that has been read, and the keys that a closed run holds. */
+  /**
+   * By the ids of recent runs: the token of the latest page of history that has been read, and below, the signal keys
+   * of a closed run.
+   */
   readonly historyEnds: Map<string, Uint8Array>
   readonly heldKeys: Map<string, SignalKeys>
   /** During a check: the task list on whose queue every run counts as ours. */
@@ -71,7 +77,7 @@ const channelArgs = { "grpc.max_receive_message_length": -1 }
 export const callFor = <A>(link: Link, id: string, request: () => Promise<A>): Effect.Effect<A, WorkflowError> =>
   forRun(id, link.call(request))
 
-/** Turns the failure of a call into that of one run. */
+/** Turns the failure of a call into a `WorkflowError` for one run. */
 export const forRun = <A>(id: string, call: Effect.Effect<A, StoreError>): Effect.Effect<A, WorkflowError> =>
   Effect.mapError(
     call,
@@ -128,7 +134,7 @@ export const connect = Effect.fnUntraced(function* (
         try: (signal) => client.withAbortSignal(signal, request),
         catch: (cause) => failureAt(endpoint, cause)
       })
-      // A denied request has had no effect, unless gRPC had sent it before. So it can go again with a newer key.
+      // A denied request has had no effect, unless gRPC had sent it before. So it can be sent again with a newer key.
       return Effect.catch(once, (error) =>
         apiKey && isDenied(error)
           ? Effect.flatMap(apiKey.refresh, () => (key() !== sentWith && retried === retriedBefore ? once : error))

@@ -1,5 +1,6 @@
-// A namespace may have only so many long polls of histories open, 1,200 on each frontend by default. A waiter for which
-// there is no room reads the history from time to time instead. Otherwise the waiters of slow runs would starve all others.
+// A namespace has a limit on open long polls of histories, 1,200 on each frontend by default. A waiter for which
+// there is no room reads the history from time to time instead. Otherwise the waiters of slow runs would starve all
+// other waiters.
 import type { WorkflowService } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import type { WorkflowError } from "../../runtime/model/WorkflowError.ts"
@@ -23,7 +24,10 @@ export const longPoll = (
 /** The waiters in this process that are between two reads. */
 let pausing = 0
 
-/** The pause before a waiter's next read. It grows with their number, so that together they read about 100 times a second. */
+/**
+ * The pause before a waiter's next read. It grows with the number of waiters, so that together they read about 100
+ * times a second.
+ */
 export const pauseBetweenReads: Effect.Effect<void> = Effect.acquireUseRelease(
   Effect.sync(() => ++pausing),
   (waiters) => Effect.sleep(250 + 10 * waiters),

@@ -1,11 +1,14 @@
-// When gRPC sends a request again. Such a request keeps its id, so Temporal carries it out only once.
+// Decides when gRPC sends a request again. A repeated request keeps its id, so Temporal carries it out only once.
 import { type ConnectionOptions, defaultGrpcRetryOptions, makeGrpcRetryInterceptor } from "@temporalio/client"
 import { isPollerLimit, isTlsMistake, Status } from "./failures.ts"
 
 type Interceptor = NonNullable<ConnectionOptions["interceptors"]>[number]
 type Call = ReturnType<Interceptor>
 
-/** Milliseconds for a request that has no deadline of its own. The server answers a long poll well before. */
+/**
+ * The timeout in milliseconds of a request that has no deadline of its own. The server answers a long poll well before
+ * that.
+ */
 const requestTimeout = 60_000
 
 /** Milliseconds that a retry must have before its deadline. */

@@ -10,16 +10,22 @@ import type { Link } from "../connection/link.ts"
 import { isInForce, type StoredPause } from "../protocol/pauseLog.ts"
 import { heldBy, keepPauses, pausesHoldFor } from "./pauses.ts"
 
-/** What a worker knows of the pauses of its task list. It reads them once a second while it starts attempts, and otherwise never. */
+/**
+ * What a worker knows of the pauses of its task list. The worker reads them once a second while it starts attempts, and
+ * otherwise never.
+ */
 export interface PauseCache {
-  /** Whether it knows, with no wait, that an attempt of this activity may start now. */
+  /** Whether the worker knows, without a read, that an attempt of this activity may start now. */
   readonly allows: (activity: string) => boolean
-  /** Where such an attempt has to wait, or `undefined` if it may start now. */
+  /** Where an attempt of this activity must wait, or `undefined` if it may start now. */
   readonly check: (activity: string) => Effect.Effect<Held | undefined>
   readonly inner: InnerPauses
 }
 
-/** A read is good for a while from when it was sent, so a slow reply never lets an attempt start late. */
+/**
+ * A read stays valid for `pausesHoldFor` from when it was sent, so a slow reply never lets an attempt start during a
+ * pause.
+ */
 export const makePauseCache = Effect.fnUntraced(function* (
   link: Link,
   taskList: string
@@ -44,7 +50,8 @@ export const makePauseCache = Effect.fnUntraced(function* (
     return age < pausesHoldFor
   }
   const allows = (activity: string): boolean => isFresh() && (known.pauses.length === 0 || held(activity) === undefined)
-  // A pause holds an attempt back only if it was read after that attempt came, so `unpause` takes effect at once.
+  // A pause holds an attempt back only if the pause was read after the attempt arrived, so `unpause` takes effect at
+  // once.
   const check = Effect.fnUntraced(function* (activity: string) {
     while (!allows(activity)) {
       yield* readAfter(performance.now())

@@ -14,18 +14,21 @@ import { makePauseCache } from "./PauseCache.ts"
 import { makePermits } from "./Permits.ts"
 import type { AttemptInput } from "../protocol/protocol.ts"
 
-/** An attempt may start at once, has to wait in a lobby, or is to be handed back because its share is no longer good. */
+/** An attempt may start at once, must wait in a lobby, or must be handed over because its share is no longer valid. */
 export type Admitted = "start" | "handBack" | Held
 
 /** A worker's checks of its attempts. */
 export interface Admission {
   /** Whether an attempt has no limit, and is known to have no pause. */
   readonly isFree: (input: AttemptInput) => boolean
-  /** An attempt that may start has its share until the Scope closes. `onLapse` must stop it. */
+  /** An attempt that may start has its share until the Scope closes. `onLapse` must stop the attempt. */
   readonly admit: (input: AttemptInput, onLapse: () => void) => Effect.Effect<Admitted, never, Scope.Scope>
-  /** Waits until this worker should serve the gates. That takes a sandbox, so a worker that meets none never does. */
+  /**
+   * Waits until this worker should serve the gates. Serving them needs a sandbox, so a worker that meets no gate never
+   * starts one.
+   */
   readonly awaitGates: Effect.Effect<void>
-  /** Ends that wait. */
+  /** Ends the wait of `awaitGates`. */
   readonly needGates: Effect.Effect<unknown>
   readonly innerPauses: InnerPauses
 }
@@ -42,7 +45,7 @@ export const makeAdmission = Effect.fnUntraced(function* (
     Effect.tap(pauses.check(activity), (held) => (held ? Deferred.succeed(hasMetGate, undefined) : Effect.void))
 
   const admit: Admission["admit"] = Effect.fnUntraced(function* ({ scheduled: { activity, limit }, ticket }, onLapse) {
-    // An attempt with a ticket asks even if it is paused, so that the share which is kept for it comes back.
+    // An attempt with a ticket asks the gate even if it is paused, so that the share which is kept for it is released.
     const paused = limit === undefined || ticket === undefined ? yield* pauseOf(activity) : undefined
     if (paused || limit === undefined) return paused ?? "start"
     yield* Deferred.succeed(hasMetGate, undefined)

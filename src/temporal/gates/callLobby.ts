@@ -1,5 +1,5 @@
 // A lobby is a task queue that no worker polls, so Temporal keeps its waiters in the order of their priority and fairness,
-// and drops those whose runs have ended. A waiter is called by taking its task and completing it.
+// and drops the waiters whose runs have ended. A waiter is called by taking its task and completing it.
 import { range } from "effect/Array"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
@@ -9,7 +9,10 @@ import type { Call, Called } from "../protocol/gateProtocol.ts"
 import type { Link } from "../connection/link.ts"
 import { millisOf } from "../history/nativeEvents.ts"
 
-/** Temporal refuses a poll with under two seconds, and gives an empty answer a second before the deadline. */
+/**
+ * The deadline of a poll in milliseconds. Temporal refuses a poll with under two seconds, and gives an empty answer a
+ * second before the deadline.
+ */
 const pollDeadline = 2500
 
 /** Milliseconds after which a call begins no further poll. */
@@ -17,10 +20,10 @@ const longestCall = 2000
 
 const pollsAtOnce = 10
 
-/** Temporal's number for that type of task queue. */
+/** Temporal's number for a task queue of activities. */
 const ofActivities = 2
 
-/** Milliseconds after which a call that is still under way has Temporal load the whole lobby. */
+/** Milliseconds after which a call that is still under way makes Temporal load the whole lobby. */
 const loadAfter = 300
 
 /** Carries out a gate's call. */
@@ -55,8 +58,8 @@ export const callLobby = Effect.fnUntraced(function* (
         )
       )
   })
-  // Temporal unloads each partition of a task queue that is idle for five minutes, and a poll then misses its waiters. A
-  // description loads them all.
+  // Temporal unloads each partition of a task queue that is idle for five minutes, and a poll then misses its waiters.
+  // Describing the queue loads all its partitions.
   const described = { namespace: options.namespace, taskQueue: { name: lobby }, taskQueueType: ofActivities }
   const load = link.call(() => workflowService.describeTaskQueue({ ...described, reportStats: true }))
   yield* Effect.forkChild(Effect.ignore(Effect.delay(load, firstIn + loadAfter)))

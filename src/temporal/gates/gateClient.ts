@@ -1,14 +1,18 @@
-// Calls to gates and pauses. They go unencrypted, because a worker with other keys may be the one that serves them.
+// Calls to gates and pauses. They are not encrypted, because the worker that serves those workflows may have other
+// keys.
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { gateQueue } from "../protocol/gateProtocol.ts"
 import type { Link } from "../connection/link.ts"
 
-/** How each of these workflows is started. Its tasks are short, so one that a dead worker has taken is soon tried again. */
+/**
+ * The start options of each workflow on the gates' queue. Its tasks are short, so a task that a dead worker has taken
+ * is soon tried again.
+ */
 export const onGateQueue = { taskQueue: gateQueue, workflowTaskTimeout: "5 seconds" } as const
 
-/** Tries a call until it works. No attempt starts without it, so each failure is logged. */
+/** Tries a call until it works. No attempt starts until then, so each failure is logged. */
 export const persistently = <A>(call: Effect.Effect<A, StoreError>, what: string): Effect.Effect<A> =>
   call.pipe(
     Effect.tapError(({ message }) => Effect.logWarning(`Attempts wait, because ${what}. ${message}`)),
@@ -16,7 +20,10 @@ export const persistently = <A>(call: Effect.Effect<A, StoreError>, what: string
     Effect.orDie
   )
 
-/** Waits until a task on the gates' queue has found no worker, as it does after all that served them have stopped. */
+/**
+ * Waits until a task on the gates' queue has found no worker, as happens after all workers that served the queue have
+ * stopped.
+ */
 export const awaitUnservedGate = (link: Link): Effect.Effect<void> => {
   const { options, workflowService } = link.client
   const request = { namespace: options.namespace, taskQueue: { name: gateQueue }, taskQueueType: 1, reportStats: true }

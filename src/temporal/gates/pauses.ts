@@ -18,12 +18,17 @@ import {
   type StoredPause
 } from "../protocol/pauseLog.ts"
 
-/** A worker starts attempts only for so many milliseconds after it has asked for the pauses. So `pause` waits as long. */
+/**
+ * A worker starts attempts for only this many milliseconds after it has asked for the pauses. So `pause` waits as long.
+ */
 export const pausesHoldFor = 2000
 
 interface Log {
   readonly pauses: ReadonlyArray<StoredPause>
-  /** Whether an operator has terminated its workflow. The pauses then stay in force, and the next one takes them over. */
+  /**
+   * Whether an operator has terminated the workflow. The pauses then stay in force, and the next workflow takes them
+   * over.
+   */
   readonly isTerminated: boolean
   /** Whether each order has changed anything, by its id. */
   readonly orders: ReadonlyMap<string, boolean>
@@ -58,7 +63,10 @@ export const readPauses = (link: Link, taskList: string): Effect.Effect<Readonly
 
 const optionsOf = (taskList: string) => ({ ...onGateQueue, workflowId: pausesOf(taskList), memo: { taskList } })
 
-/** `readPauses` for a worker. It starts a terminated workflow again, or else retention would remove that and end its pauses. */
+/**
+ * `readPauses` for a worker. It restarts a terminated workflow, or else retention would remove that workflow and so end
+ * its pauses.
+ */
 export const keepPauses = Effect.fnUntraced(function* (
   link: Link,
   taskList: string
@@ -68,7 +76,7 @@ export const keepPauses = Effect.fnUntraced(function* (
     link.plain.workflow.start(pausesWorkflow, {
       ...optionsOf(taskList),
       args: [pauses],
-      // It is refused if an order has come meanwhile.
+      // The restart is refused if an order has started the workflow meanwhile.
       workflowIdReusePolicy: "ALLOW_DUPLICATE_FAILED_ONLY"
     })
   )

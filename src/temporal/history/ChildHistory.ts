@@ -16,7 +16,9 @@ const rejectDuplicate = 3
 
 type Requested = EventOf<"ChildRequested">
 
-/** One of Temporal's children: the child that was `requested`, its follower with the child's `key`, or its attacher. */
+/**
+ * One of Temporal's children: the child that was `requested`, its follower (with the child's `key`), or its attacher.
+ */
 type Started = { readonly requested: Requested } & (
   | { readonly role: "child" | "attacher" }
   | { readonly role: "follower"; readonly key: string }
@@ -29,19 +31,21 @@ export class ChildHistory {
   /** Whether the run has passed unread signals on to a new run with its id. */
   hasForwarded = false
   readonly #format: Pick<WorkflowInput, "format">
-  /** By the id of the event that asked for it. */
+  /** Temporal's children, by the id of the event that asked for each. */
   readonly #started = new Map<number, Started>()
   /** The request behind each of Temporal's children, by its workflow id. */
   readonly #requests = new Map<string, Requested>()
 
-  /** The steps of restarts that reserve the failed run. One of format 1 or 2 may have replaced it directly. */
+  /**
+   * The steps of restarts that reserve the failed run. A restart of format 1 or 2 may have replaced that run directly.
+   */
   readonly #reserving = new Set<number>()
 
   constructor(input: WorkflowInput) {
     this.#format = input.continued ?? input
   }
 
-  /** A follower repeats the `ChildRequested` of its child. */
+  /** Translates one event. A follower repeats the `ChildRequested` of its child. */
   read(event: NativeEvent, at: number): Array<Event> {
     if (event.startChildWorkflowExecutionInitiatedEventAttributes) return this.#readRequest(event)
     const cancelled = event.requestCancelExternalWorkflowExecutionInitiatedEventAttributes?.workflowExecution
@@ -74,7 +78,7 @@ export class ChildHistory {
         ? [{ _tag: "ChildRefused", at, step, reason: found.reason }]
         : [began(found.key), ended(found.outcome)]
     }
-    // Another follower takes the place of a lost one.
+    // A lost follower is replaced by another follower.
     if (child.role === "follower" && (taken || terminated)) return []
     // An attacher follows, and says what becomes of the step.
     if (taken) return (attachesChildren && ifExists !== "fail") || this.#reserving.has(step) ? [] : [refused]

@@ -4,7 +4,10 @@ import { type Begun, begunKey, type DebouncedStart, LatestStart, startSignal } f
 import type { WorkflowInput } from "../protocol/protocol.ts"
 import { decoded, millisOf, type NativeEvent } from "./nativeEvents.ts"
 
-/** The latest start in a history, given the one that its workflow was started with. A run takes none once it has begun. */
+/**
+ * The latest start in a history, given the start that its workflow was created with. A run takes no start once it has
+ * begun.
+ */
 export const latestStartIn = (
   history: ReadonlyArray<NativeEvent>,
   first: DebouncedStart

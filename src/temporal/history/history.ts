@@ -52,7 +52,7 @@ import { withoutWaits } from "./waits.ts"
 /** Temporal's number for a workflow task that it has refused over a search attribute. */
 const badSearchAttributes = 23
 
-/** Stands for an ending that a resume has taken back, and that retention has removed since. */
+/** Stands for an ending that a resume has voided, and that retention has removed since. */
 const forgotten = aborted({ _tag: "NotFound" })
 
 const toNote = (text: string | null | undefined): { note?: string } => (text ? { note: oneLine(text) } : {})
@@ -60,13 +60,16 @@ const toNote = (text: string | null | undefined): { note?: string } => (text ? {
 /** Reads Temporal's events in order. It works out each retry as the workflow did, with the same rules and jitter. */
 export class Translation {
   readonly events: Array<Event> = []
-  /** The message of the workflow task that failed last, unless a later one has succeeded. */
+  /** The message of the workflow task that failed last, unless a later task has succeeded. */
   parked: string | undefined
-  /** When it times out, unless it has Temporal's own timeout. */
+  /** When the run times out, unless it has Temporal's own timeout. */
   deadline: number | undefined
   /** When a debounced run is due, or when a run was released by its line. */
   dueAt: number | undefined
-  /** The ids of the runs before and after this one, by `continueAsNew`. One from `startOrSignal` has a `previous` too. */
+  /**
+   * The ids of the previous and the next run in a chain of `continueAsNew`. A run that `startOrSignal` has started has
+   * a `previous` too.
+   */
   previous: string | undefined
   next: string | undefined
   /** The answers to requests, by the keys of their signals. */
@@ -75,7 +78,7 @@ export class Translation {
   readonly #requests = new Map<string, string>()
   /** The step of each of Temporal's activity ids. */
   readonly activities = new Map<string, number>()
-  /** Whether it has no parent to go on with: it was started detached, or has been resumed on its own. */
+  /** Whether the run is independent of any parent: it was started detached, or has been resumed on its own. */
   isDetached = false
   /** The id that the run had before any reset. */
   originalRunId = ""
@@ -93,7 +96,7 @@ export class Translation {
   #lastStep = 0
   #drawWait: DrawWait = () => undefined
 
-  /** `endings` has the last event of each of Temporal's runs that has been resumed as this one. */
+  /** `endings` has the last event of each earlier run of Temporal's that a resume has reset to this run. */
   constructor(history: ReadonlyArray<NativeEvent>, endings: Readonly<Record<string, NativeEvent | undefined>> = {}) {
     for (const event of withoutWaits(history)) {
       const at = millisOf(event.eventTime)
@@ -113,12 +116,12 @@ export class Translation {
     return whyUnreadable(this.#steps)
   }
 
-  /** Whether it has passed unread signals on to a new run with its id. */
+  /** Whether the run has forwarded unread signals to a new run with its id. */
   get hasForwarded(): boolean {
     return this.#children.hasForwarded
   }
 
-  /** The attached children that a resume has taken up, and whose followers have not started. */
+  /** The attached children that were resumed with the run, and whose followers have not started. */
   get unfollowed(): Array<ChildRun> {
     const { byId } = new Calls(this.events)
     return [...this.#steps.children.values()].flatMap(({ key, requested: { detached, id }, task, wasStarted }) =>
@@ -134,7 +137,10 @@ export class Translation {
     }
   }
 
-  /** A request's `call` is left out, because it is a position in the run's own count. */
+  /**
+   * Adds the event that begins a step. Its `call` is left out, because that is a position in the run's own count of
+   * events.
+   */
   #beginStep(native: NativeEvent, given: Extract<Event, { step: number }>): void {
     const { call: _, ...event } = { call: undefined, ...given }
     this.#stepOf.set(Number(native.eventId), event.step)
@@ -142,7 +148,7 @@ export class Translation {
     if (!this.#steps.activities.has(event.step) && !this.#steps.children.has(event.step)) this.#add(event)
   }
 
-  /** Adds an event to the step that Temporal's event `eventId` began. It does nothing if that began no step. */
+  /** Adds an event to the step that Temporal's event `eventId` began, if that event began a step. */
   #addToStep(eventId: unknown, make: (step: number) => Event): void {
     const step = this.#stepOf.get(Number(eventId))
     if (step !== undefined) this.#add(make(step))
@@ -203,7 +209,7 @@ export class Translation {
     this.isDetached ||= resume.order.isAlone === true
   }
 
-  /** A reset takes the release back, and repeats the signals that were for the run before it. */
+  /** A reset undoes the line's release, and repeats the signals that were for the run before the reset. */
   #readRelease(event: NativeEvent): void {
     const { input, signalName } = event.workflowExecutionSignaledEventAttributes ?? {}
     if (isReset(event)) [this.dueAt, this.#resetId] = [undefined, event.workflowTaskFailedEventAttributes!.newRunId!]
@@ -296,7 +302,7 @@ export class Translation {
   }
 
   #readUpdateEvent(event: NativeEvent, at: number): void {
-    // A reset admits again the updates that it has taken back.
+    // A reset admits again the updates that it has dropped.
     const accepted =
       event.workflowExecutionUpdateAcceptedEventAttributes?.acceptedRequest ??
       event.workflowExecutionUpdateAdmittedEventAttributes?.request

@@ -28,7 +28,7 @@ export const millisOf = (time: NativeEvent["eventTime"]): number =>
 export const decoded = <Values extends Array<unknown>>(values: Payloads): Partial<Values> =>
   arrayFromPayloads(defaultPayloadConverter, values?.payloads) as Values
 
-/** Whether an event marks a reset, of a resume or of Temporal's own tools. */
+/** Whether an event marks a reset, whether by a resume or by Temporal's own tools. */
 export const isReset = (event: NativeEvent): boolean => event.workflowTaskFailedEventAttributes?.cause === resetWorkflow
 
 /** If an event is the reset of a resume: its order, and the id of Temporal's run that had ended. */

@@ -13,7 +13,10 @@ import {
 import type { Link } from "../connection/link.ts"
 import { describeTaskList } from "../reading/taskLists.ts"
 
-/** The versions of one task list. A poller has the version that its identity has published last. */
+/**
+ * Adds to each version of one task list whether workers still poll with it. A poller has the version that its identity
+ * has published last.
+ */
 const withPollers = Effect.fnUntraced(function* (link: Link, taskList: string, versions: ReadonlyArray<Version>) {
   const starts = versions.flatMap((version) => version.workers.map((worker) => ({ ...worker, version })))
   const latest = new Map(starts.sort((a, b) => a.at - b.at).map(({ identity, version }) => [identity, version]))
@@ -38,10 +41,13 @@ export const publications = Effect.fnUntraced(function* (link: Link): Effect.fn.
   return all.flat().map(([, publication]) => publication)
 })
 
-/** A version is kept for so many milliseconds after a start, because Temporal may not list that worker's polls yet. */
+/**
+ * A version is kept for this many milliseconds after a worker's start, because Temporal may not list that worker's
+ * polls yet.
+ */
 const startingTime = 60_000
 
-/** Stores a worker's definitions. A new version removes those of its task list that no worker has any more. */
+/** Stores a worker's definitions. A new version removes the versions of its task list that no worker has any more. */
 export const publish = Effect.fnUntraced(
   function* (link: Link, { catalog, identity, taskList }: Record<"catalog" | "identity" | "taskList", string>) {
     const worker = { identity, at: Date.now() }

@@ -1,6 +1,7 @@
-// Finds the endings that set a hook off. Temporal tells nobody of an ending, and its visibility store may learn of one
-// much later than of the next. So the time that has been searched is kept as spans, each with its count of endings. A span
-// for which Temporal comes to count otherwise is searched again. The id of a hook's run names its ending, so it starts once.
+// Finds the endings that set a hook off. Temporal announces no ending, and its visibility store may learn of an ending
+// much later than of the next ending. So the time that has been searched is kept as spans, each with its count of
+// endings. If Temporal later counts a different number for a span, the span is searched again. The id of a hook's run
+// names its ending, so each such run starts only once.
 import type { WorkflowExecutionInfo } from "@temporalio/client"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
@@ -21,12 +22,12 @@ import { isOurs, withoutRecords } from "../reading/ownRuns.ts"
 import { toQuery } from "../reading/query.ts"
 import { summary } from "../reading/summary.ts"
 
-/** A time that has been searched, with the filter that the hook had then. It is stored. */
+/** A period that has been searched, with the filter that the hook had then. It is stored. */
 export interface Span {
   readonly filter: HookFilter
   readonly from: number
   readonly to: number
-  /** How many of the runs that its query gave have been dealt with, and how many could not be. */
+  /** How many of the runs that the span's query gave have been handled. `waiting` counts the runs that could not be. */
   readonly done: number
   readonly waiting: number
 }
@@ -35,16 +36,16 @@ type Period = Omit<Span, "done" | "waiting">
 
 /** Searches for the endings of one hook, and starts its runs. */
 export interface Searcher {
-  /** Deals with every ending in a span. One whose run cannot start holds up no other. */
+  /** Handles every ending in a span. An ending whose run cannot start does not hold up the other endings. */
   readonly search: (span: Period) => Effect.Effect<Span, StoreError>
-  /** Searches again those of some adjacent spans that lack an ending. If none does, that takes one call. */
+  /** Given adjacent spans, searches again each span that has missed an ending. If no span has, this takes one call. */
   readonly audit: (spans: ReadonlyArray<Span>) => Effect.Effect<ReadonlyArray<Span>, StoreError>
 }
 
-/** What ends a run of Temporal's that a reset replaces. The run goes on, so that is no ending. */
+/** The identity with which Temporal terminates a run that a reset replaces. Our run goes on, so that is no ending. */
 const resetter = "history-resetter"
 
-/** So many endings are remembered, which spares a second search their starts. */
+/** How many handled endings are remembered, so that a second search need not repeat their starts. */
 const remembered = 50_000
 
 /** How many of a hook's runs are started at a time. */
@@ -129,7 +130,10 @@ export const makeSearcher = (link: Link, hook: ServedHook): Searcher => {
   return { audit, search }
 }
 
-/** Joins adjacent spans while none is longer than it is old. So a day takes some dozens, and the latest are short. */
+/**
+ * Joins adjacent spans, as long as no span becomes longer than its age. So a day takes some dozens of spans, and the
+ * latest are short.
+ */
 export const joinSpans = (spans: ReadonlyArray<Span>, now: number): Array<Span> => {
   const joined: Array<Span> = []
   for (const span of spans) {

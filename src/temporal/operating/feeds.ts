@@ -1,5 +1,5 @@
-// Retention removes only closed workflows, and counts from their close. So the record of a run's feeds stays open for as long as
-// that run may write, also after a resume, and workers close it afterwards.
+// Retention removes only closed workflows, and counts from their close. So the record of a run's feeds stays open for
+// as long as that run may write, also after a resume, and workers close the record afterwards.
 import type { WorkflowExecutionInfo } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
@@ -36,7 +36,9 @@ const sweepRecord = Effect.fnUntraced(function* (link: Link, { memo, runId, work
   }
 })
 
-/** Closes the records of the runs that can never go on, and deletes those of the runs that retention has removed. */
+/**
+ * Closes the records of the runs that can never go on, and deletes the records of the runs that retention has removed.
+ */
 export const sweepFeeds = (link: Link): Effect.Effect<void, StoreError> =>
   Stream.runDrain(
     Stream.mapEffect(
@@ -49,7 +51,7 @@ export const sweepFeeds = (link: Link): Effect.Effect<void, StoreError> =>
     )
   )
 
-/** Has one of a namespace's workers sweep in each interval. Where no record is open, that costs a worker one listing. */
+/** Makes one of a namespace's workers sweep in each interval. If no record is open, this costs a worker one listing. */
 export const keepSweepingFeeds = (link: Link): Effect.Effect<void> =>
   Effect.gen(function* () {
     if (Option.isNone(yield* Stream.runHead(feedRecords(link, "open")))) return

@@ -1,4 +1,5 @@
-// What each key holds in a namespace. Temporal never changes a history, so its values can be counted and not moved.
+// Counts the values that each encryption key protects in a namespace. Temporal never changes a history, so its values
+// cannot be moved to another key.
 import type { WorkflowExecutionInfo } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"

@@ -1,4 +1,5 @@
-// While an outbox has stuck rows, an open record holds its report, so that every process of the namespace sees them.
+// While an outbox has stuck rows, an open record holds its report, so that every process of the namespace sees those
+// rows.
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { shortHash } from "../../internal/ids.ts"
@@ -9,7 +10,10 @@ import { recordQueue } from "../protocol/records.ts"
 
 const type = "pulse/stuck-outbox"
 
-/** Each write makes a workflow, so a report with the same counts replaces the last only after so many milliseconds. */
+/**
+ * Each write creates a workflow, so a report with the same counts replaces the last report only after this many
+ * milliseconds.
+ */
 const renewedAfter = 3_600_000
 
 const counts = ["refused", "unreadable", "held"] as const

@@ -1,7 +1,11 @@
-// Also runs in Temporal's sandbox.
+// The receipts that a run has taken, by which it ignores a repeated start or signal. This also runs in Temporal's
+// sandbox.
 import type { Receipt } from "../../runtime/model/Receipt.ts"
 
-/** What a signal carries of its receipt. Its `id` stays the same when an operator's retry gives it a new number. */
+/**
+ * The part of a receipt that a signal carries. `id` stays the same when an operator's retry gives the signal a new
+ * number.
+ */
 export interface SignalReceipt extends Pick<Receipt, "sender" | "number"> {
   readonly id?: string
 }
@@ -15,12 +19,15 @@ interface Latest {
 }
 
 /**
- * How many ids `continueAsNew` carries for each sender. A retried outbox row has a new number, so only its id shows that it
- * has arrived before. Such rows are all of one batch, and their sender sends the run nothing else in between.
+ * How many ids `continueAsNew` carries for each sender. A retried outbox row has a new number, so only its id shows
+ * that it has arrived before. Such rows all belong to one batch, and their sender sends the run nothing else in
+ * between.
  */
 const idsKept = 1000
 
-/** A sender's signals come to a run in the order of their numbers, so the latest number stands for all before it. */
+/**
+ * A sender's signals reach a run in the order of their numbers, so the latest number stands for all earlier numbers.
+ */
 export class Receipts {
   readonly #latest: Map<string, { number: string; readonly ids: Set<string> }>
 
@@ -30,7 +37,7 @@ export class Receipts {
     )
   }
 
-  /** For the run that goes on from this one. */
+  /** The receipts to pass to the next run with this id. */
   get carried(): { readonly receipts?: LatestReceipts } {
     const all = Array.from(this.#latest, ([sender, { ids, number }]) => [
       sender,
@@ -44,7 +51,7 @@ export class Receipts {
     return latest !== undefined && (number <= latest.number || (id !== undefined && latest.ids.has(id)))
   }
 
-  /** Adds what another workflow has taken. */
+  /** Adds the receipts that another workflow has taken. */
   include(other: Receipts): void {
     for (const [sender, { ids, number }] of other.#latest) {
       this.take({ sender, number })

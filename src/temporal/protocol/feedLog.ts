@@ -1,5 +1,5 @@
-// The feeds of a run are one record, with a signal for each batch. It is stored: add optional keys, and change none.
-// No worker runs a record, so Temporal takes every signal. Readers drop the repeated and the stale ones, all by the same rule.
+// The feeds of a run are one record, with a signal for each batch. It is stored: add optional keys, and change none. No
+// worker runs a record, so Temporal accepts every signal. All readers drop repeated and stale signals by the same rule.
 import type { FeedBatch } from "../../runtime/model/feed.ts"
 
 /** The type of the record, and the name of its signals. */
@@ -11,11 +11,11 @@ export const feedRecordOf = (firstRunId: string): string => `${feedType}:${first
 /** The key of the run's id in the record's memo. */
 export const feedRunKey = "run"
 
-/** How much a record takes. Temporal refuses the 10,001st signal, and terminates a workflow at 50 MiB. */
+/** How much a record may hold. Temporal refuses the 10,001st signal, and terminates a workflow at 50 MiB. */
 export const feedBounds = {
-  /** The rest is for the batches that several workers send at the same moment. */
+  /** The margin is for batches that several workers send at the same moment. */
   bytes: 32_000_000,
-  /** The rest is for the batches that announce a retry. */
+  /** The margin is for the batches that announce a retry. */
   batches: 9000,
   signals: 10_000
 }
@@ -35,7 +35,7 @@ type Latest = Pick<SentBatch, "scheduledAt" | "serial"> & Partial<Pick<FeedBatch
 
 /** Turns the signals of a record, in their order, into the batches of its run. */
 export class FeedLog {
-  /** How many batches it has given. */
+  /** How many batches `take` has returned. */
   length = 0
   readonly #run: string
   readonly #calls = new Map<string, Latest>()
@@ -45,7 +45,10 @@ export class FeedLog {
     this.#run = run
   }
 
-  /** Gives no batch for a repeat, for an attempt whose successor has begun, or for the retry of a call that has stored nothing. */
+  /**
+   * Reads one signal. It returns no batch for a repeat, for an attempt whose successor has begun, or for the retry of a
+   * call that has stored nothing.
+   */
   take({ call, keeps, number, scheduledAt, serial, values }: SentBatch): Array<FeedBatch> {
     const latest = this.#calls.get(call)
     if (latest && (scheduledAt - latest.scheduledAt || serial - latest.serial) <= 0) return []

@@ -7,14 +7,14 @@ import type { Reason } from "../../runtime/model/WorkflowError.ts"
 /** The search attribute, which a namespace must have before a run has labels. */
 export const labelsKey = { name: "PulseLabels", type: "KEYWORD_LIST" } as const
 
-/** What to do if it has not. */
+/** What to do if the namespace lacks the search attribute. */
 export const attributeAdvice =
   `Labels need a search attribute. On a cluster run: temporal operator search-attribute create --namespace NAMESPACE --name ${labelsKey.name} --type KeywordList. ` +
   `On Temporal Cloud run: tcld namespace search-attributes add --namespace NAMESPACE --search-attribute ${labelsKey.name}=KeywordList`
 
 /**
- * Temporal's databases differ in how they read quotes, so none is left in. The label of a watched file travels only in
- * its run's input, so that a watch needs no search attribute.
+ * Labels as the attribute's values. Temporal's databases differ in how they read quotes, so all quotes are escaped. The
+ * label of a watched file travels only in its run's input, so that a watch needs no search attribute.
  */
 export const toKeywords = ({ [fileLabel]: _, ...labels }: Labels): Array<string> =>
   Object.entries(labels).map(([name, value]) => `${name}=${encodeURIComponent(value).replaceAll("'", "%27")}`)

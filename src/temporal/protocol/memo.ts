@@ -4,22 +4,22 @@ import type * as Schema from "effect/Schema"
 import type { Answer } from "../../runtime/decider/Answers.ts"
 import type { EventOf } from "../../runtime/model/history.ts"
 
-/** Begins each of our keys. */
+/** Begins each of our keys in a memo. */
 export const memoPrefix = "pulse/"
 
-/** Tells our runs from those of other applications in a namespace. Runs of formats 1 and 2 lack it. */
+/** Tells our runs from other applications' runs in a namespace. Runs of formats 1 and 2 lack it. */
 export const ownKey = "pulse/own"
 
 /** Holds the `Answer` to a request for the length of one event. */
 export const answerKey = "pulse/answer"
 
-/** Holds a signal with a key that a body has sent to its own run, for the length of one event. */
+/** Holds a keyed signal that a body has sent to its own run, for the length of one event. */
 export const ownSignalKey = "pulse/own-signal"
 
 /** In the memo of an ended run: how many of its unread signals a job passes on to the next run with its id. */
 export const passedOnKey = "pulse/passed-on"
 
-/** In the memo of a run that has failed by no activity: its `ownCode`. */
+/** In the memo of a run whose failure did not come from an activity: the failure's `ownCode`. */
 export const ownCodeKey = "pulse/own-code"
 
 /** The `Awaited` of a run that waits for a signal or a request. */
@@ -43,7 +43,7 @@ export interface KeyHolder {
   readonly at: number
 }
 
-/** As on our own engine, a key is sure to be known for so many milliseconds after `continueAsNew`. */
+/** As on our own engine, a signal's key is sure to be known for this many milliseconds after `continueAsNew`. */
 const keysLast = 24 * 3_600_000
 
 type Memo = Readonly<Record<string, unknown>> | undefined
@@ -54,7 +54,7 @@ export const keyHoldersIn = (memo: Memo): ReadonlyArray<KeyHolder> => {
   return Array.isArray(holders) ? holders : []
 }
 
-/** A memo with one more of those runs, and without the ones that are too old. */
+/** Adds a key holder to a memo, and drops the holders that are too old. */
 export const withKeyHolder = (memo: Memo, holder: KeyHolder): Record<string, unknown> => ({
   ...memo,
   [keyHoldersKey]: [holder, ...keyHoldersIn(memo).filter(({ at }) => at > holder.at - keysLast)]

@@ -49,7 +49,7 @@ const resultOfLostAttempt = (
   }
 }
 
-/** Why an attempt has failed that no worker has started in time. */
+/** Why an attempt has failed, if no worker has started it in time. */
 export const reasonOfOverdue = ({ closeAt, dueAt, scheduled }: OpenActivity, at: number): Reason => {
   const { pin, taskList, timeouts } = scheduled
   const cause = whyNotStarted(
@@ -80,7 +80,7 @@ export const reportOfFailure = (open: OpenActivity, failure: unknown, identity: 
   return failed(reasonOfOverdue(open, at))
 }
 
-/** The outcome in the details of a failure that we have made. */
+/** The outcome in the details of a failure that our own workflow code has thrown. */
 export const ownOutcome = (failure: unknown): Outcome | undefined => {
   const [details] = (failure instanceof ApplicationFailure ? failure.details : []) ?? []
   return Predicate.isTagged(details, "Failed") || Predicate.isTagged(details, "Aborted")

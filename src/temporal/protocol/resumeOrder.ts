@@ -1,4 +1,5 @@
-// What a resume puts into Temporal's history. It is stored: add optional keys, and change none. Also runs in the sandbox.
+// What a resume puts into Temporal's history. It is stored: add optional keys, and change none. This also runs in the
+// sandbox.
 import type { RetryPolicy } from "../../policy/policy.ts"
 import type { Refusal } from "../../runtime/decider/resumePoint.ts"
 import type { EventOf, Outcome } from "../../runtime/model/history.ts"
@@ -6,15 +7,18 @@ import type { JobSettings } from "../../runtime/model/job.ts"
 import type { Reason } from "../../runtime/model/WorkflowError.ts"
 import type { Chain, followUpType } from "./debounce.ts"
 
-/** Where a run goes on from, and how to repeat the workflow task in which its body has ended. It holds no user's value. */
+/**
+ * Where a run goes on from, and how to repeat the workflow task in which its body ended. It holds none of the user's
+ * values.
+ */
 export interface ResumePlace {
   /** The failed step, or `null` for a child that goes on from its cancellation. A deploy may shift positions, but not steps. */
   readonly step: number | null
-  /** The time of that workflow task. */
+  /** The time of the workflow task in which the body ended. */
   readonly at: number
   /** How many inputs of each kind the task began with. */
   readonly inputs: Readonly<Record<string, number>>
-  /** How many advances it took. */
+  /** How many advances that workflow task had. */
   readonly advances: number
 }
 
@@ -27,10 +31,10 @@ export interface ResumeOrder extends ResumePlace {
 
 const reasonPrefix = "pulse/resume "
 
-/** A reset takes nothing but a reason with it. */
+/** Writes an order into the reason of a reset, which is the only data that a reset carries. */
 export const toReason = (order: ResumeOrder): string => reasonPrefix + JSON.stringify(order)
 
-/** The order in the reason of a reset. One from Temporal's own tools has none. */
+/** The order in the reason of a reset. A reset from Temporal's own tools has no order. */
 export const fromReason = (reason: string): ResumeOrder | undefined =>
   reason.startsWith(reasonPrefix) ? JSON.parse(reason.slice(reasonPrefix.length)) : undefined
 
@@ -43,7 +47,7 @@ export interface ChildRun {
   readonly key: string
 }
 
-/** What a run that can be resumed answers. */
+/** The answer of a run that can be resumed. */
 export interface NativePoint {
   readonly place: ResumePlace
   /** The event to reset to. */
@@ -54,10 +58,13 @@ export interface NativePoint {
 /** The answer to `resumeQuery`. */
 export type ResumeAnswer = NativePoint | { readonly refusal: Refusal }
 
-/** Cancels a run that Temporal counts as cancelled already, from before a resume. */
+/** The signal that cancels a run which Temporal already counts as cancelled, from before a resume. */
 export const cancelSignal = "pulse/cancel"
 
-/** Gives a check's replay the order of a resume that no worker has carried out yet. No stored history has it. */
+/**
+ * The signal that gives a check's replay the order of a resume that no worker has carried out yet. No stored history
+ * has this signal.
+ */
 export const pendingResumeSignal = "pulse/pending-resume"
 
 /** The type of the workflow that stands in for a child which was started before a resume. */
@@ -69,11 +76,11 @@ export interface FollowerInput extends ChildRun {
   readonly parentId: string
   /** The latest of the child's runs that the follower has seen. */
   readonly runId: string
-  /** Set once the parent has cancelled the child or has ended, and then once the child has been told. */
+  /** `"asked"` once the parent has cancelled the child or has ended, and `"passed on"` once the child has been told. */
   readonly stop?: "asked" | "passed on" | undefined
 }
 
-/** The type of the workflow that reads a run's latest reset for it, and the name of its activity. */
+/** The type of the helper workflow that reads a run's latest reset for that run, and the name of its activity. */
 export const resetReaderType = "pulse/read-reset"
 
 /** One of Temporal's runs. */
@@ -88,10 +95,15 @@ export interface Reset {
   readonly order?: ResumeOrder | undefined
 }
 
-/** The type of the workflow that looks at the run which has a child's id, and the name of its activity. */
+/**
+ * The type of the helper workflow that inspects the run which already has a child's id, and the name of its activity.
+ */
 export const attacherType = "pulse/attach"
 
-/** The ending that a child takes over from the run with its id, why it cannot, or the run that it may now replace. */
+/**
+ * What an attacher has found: the ending that the child takes over, the reason for a refusal, or the run that the child
+ * may now replace.
+ */
 export type Attached =
   | { readonly key: string; readonly outcome: Outcome }
   | { readonly reason: Reason }
@@ -103,17 +115,17 @@ export const arrivalsReaderType = "pulse/read-arrivals"
 /** A signal in one of Temporal's histories: its name, and how many with that name have come before it. */
 export type SignalPlace = readonly [signal: string, index: number]
 
-/** The argument of that workflow. */
+/** The argument of the workflow `arrivalsReaderType`. */
 export interface ArrivalsInput extends NativeRunId {
   readonly places: ReadonlyArray<SignalPlace>
 }
 
-/** The activities of those workflows, which read what a sandbox does not show. */
+/** The activities of the helper workflows, which read what a workflow cannot see from its sandbox. */
 export interface FollowerActivities {
   [attacherType](requested: EventOf<"ChildRequested">): Promise<Attached>
   [arrivalsReaderType](input: ArrivalsInput): Promise<Array<number>>
   [followUpType](after: Chain): Promise<string | undefined>
   [resetReaderType](run: NativeRunId): Promise<Reset>
-  /** Gives a child's outcome if it has ended, and otherwise stops it if that is wanted. */
+  /** Gives a child's outcome if it has ended. Otherwise it stops the child if `stop` is set. */
   [followerType](input: FollowerInput): Promise<{ readonly outcome: Outcome } | { readonly runId: string }>
 }

@@ -1,4 +1,4 @@
-// Also runs in Temporal's sandbox. The parts of a resume that are functions of a run's events and inputs.
+// The parts of a resume that are pure functions of a run's events and inputs. This also runs in Temporal's sandbox.
 import { failureOf } from "../../runtime/decider/fatalFailure.ts"
 import { inEffect } from "../../runtime/decider/resume.ts"
 import type { OpenActivity } from "../../runtime/decider/Steps.ts"
@@ -6,10 +6,10 @@ import { type Entry, type Event, type EventOf, type Outcome, positioned } from "
 import { newCallKey, type RunInput } from "../../runtime/model/messages.ts"
 import type { ResumeOrder, ResumePlace } from "./resumeOrder.ts"
 
-/** What an order calls the first event that a resume voids. */
+/** The `step` by which an order names the first event that a resume voids. */
 export const stepOf = ([, event]: Entry): ResumePlace["step"] => ("step" in event ? event.step : null)
 
-/** The event that an order adds to a history. A step that has left no event voids nothing. */
+/** The `Resumed` event that an order adds to a history. If the order's step has left no event, nothing is voided. */
 export const resumedAt = (
   history: ReadonlyArray<Event>,
   { policy, step }: Pick<ResumeOrder, "step" | "policy">,
@@ -23,8 +23,9 @@ export const resumedAt = (
 }
 
 /**
- * Makes the keys of a run's calls, given its history up to its latest resume. A key has the step as which its call was
- * first made. A resumed body uses the numbers of voided steps again, so it also counts the resumes before that.
+ * Makes the keys of a run's calls, given its history up to its latest resume. A key contains the step at which its call
+ * was first made. A resumed body uses the numbers of voided steps again, so a key also contains the number of earlier
+ * resumes.
  */
 export const callKeys = (
   runId: string,
@@ -39,7 +40,10 @@ export const callKeys = (
   return ({ call, scheduled }) => earlier.get(call) ?? newCallKey(prefix, scheduled.step)
 }
 
-/** Temporal delivers signals before timers, even a signal that was sent after its wait had timed out. */
+/**
+ * Sorts inputs by time. Temporal delivers signals before timers, even a signal that was sent after its wait had timed
+ * out.
+ */
 export const byTime = (inputs: ReadonlyArray<RunInput>): Array<RunInput> => inputs.toSorted((a, b) => a.at - b.at)
 
 /** Temporal keeps the order of the inputs of each kind. */
@@ -52,7 +56,10 @@ export const countInputs = (inputs: ReadonlyArray<RunInput>): Record<string, num
   return counts
 }
 
-/** The first inputs of each kind, up to their counts, and the others. No attempt has begun since, so all reports are among the first. */
+/**
+ * Splits inputs into the first of each kind, up to `counts`, and the others. No attempt has begun since the reset, so
+ * all reports are among the first.
+ */
 export const splitInputs = (
   inputs: ReadonlyArray<RunInput>,
   counts: ResumePlace["inputs"]

@@ -22,7 +22,10 @@ const assumedLease = 10_000
 /** Temporal's `PARENT_CLOSE_POLICY_TERMINATE`. */
 const terminatedWithParent = 1
 
-/** Temporal terminates a child some time after its parent, and does not if a reset has taken the child over. */
+/**
+ * How long to wait for a child's termination. Temporal terminates a child some time after its parent, and not at all if
+ * a reset has taken the child over.
+ */
 const untilTerminated = Schedule.upTo(Schedule.spaced("200 millis"), { duration: "10 seconds" })
 
 const ownAttempts = ({ closeTime, raw, runId }: Found): Array<LeftAttempt> =>
@@ -32,7 +35,7 @@ const ownAttempts = ({ closeTime, raw, runId }: Found): Array<LeftAttempt> =>
     return lastStartedTime && lease > 0 ? { name: attemptName(runId, activityId!), stopsBy } : []
   })
 
-/** The attempts that an ended run has left running, with those of the descendants that its end terminates. */
+/** The attempts that an ended run has left running, with the attempts of the descendants that its end terminates. */
 export const attemptsLeftBy = Effect.fnUntraced(function* (
   link: Link,
   found: Found

@@ -1,5 +1,6 @@
-// Temporal's reset terminates whichever run has the id by then, and takes a repeat for a new request. So whoever puts another run
-// in the place of a failed one first claims that run. A claim is a workflow that no worker runs: its id can be had only once.
+// Temporal's reset terminates whichever run has the id by then, and takes a repeat for a new request. So any process
+// that replaces a failed run first claims that run. A claim is a workflow that no worker runs, whose id only one
+// process can hold.
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import { failedStatuses } from "../../runtime/contract/failures.ts"
@@ -10,7 +11,7 @@ import { callFor, type Link, unlessMissing } from "../connection/link.ts"
 import { literal } from "./query.ts"
 import { recordQueue } from "../protocol/records.ts"
 
-/** The types of claims. One that has been terminated has served its purpose. */
+/** The workflow types of claims. A terminated claim has served its purpose. */
 const types = { resume: "pulse/resumed", restart: "pulse/restarted" } as const
 
 const idPrefix = "pulse/claim:"
@@ -25,8 +26,9 @@ interface Claimed {
 }
 
 /**
- * Runs `replace` while nobody else can replace an ended run, and gives `undefined` if another has done so first. The claim
- * of a `replace` that fails is left to expire, because its request may still be on its way. `extraTime` lengthens the claim.
+ * Runs `replace` while no other process can replace an ended run, and gives `undefined` if another process has replaced
+ * it first. If `replace` fails, its claim is left to expire, because its request may still be on its way. `extraTime`
+ * lengthens the claim.
  */
 export const whileClaimed = Effect.fnUntraced(function* <A>(
   link: Link,
@@ -66,8 +68,9 @@ const reservationType = "pulse/reservation"
 const reservationId = ({ runId }: Claimed): string => `${reservationType}:${runId}`
 
 /**
- * Reserves an ended run for a body's restart, unless another has replaced it first. The body starts its child in a later
- * workflow task, which may outlast any claim. So a reservation is a record that never expires, and a resume checks for it.
+ * Reserves an ended run for a body's restart, unless the run has already been replaced. The body starts its child in a
+ * later workflow task, which may outlast any claim. So a reservation is a record that never expires, and a resume
+ * checks for it.
  */
 export const reserve = (link: Link, run: Claimed): Effect.Effect<true | undefined, WorkflowError> => {
   const options = {

@@ -1,4 +1,4 @@
-// What Temporal's records say of a debounced run.
+// What Temporal's description of a debounced run says about it.
 import type { WorkflowExecutionDescription } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import type { DebounceState } from "../../runtime/contract/debounces.ts"
@@ -11,15 +11,15 @@ type Found = WorkflowExecutionDescription
 /** Whether a run was started with `debounce`. */
 export const isDebounced = ({ memo }: Found): boolean => memo?.[debouncedKey] !== undefined
 
-/** Whether a run has begun with the start that has a key. */
+/** Whether a run has begun with the start that has this key. */
 export const hasBegunWith = ({ memo }: Found, key: string): boolean =>
   (memo?.[begunKey] as Begun | undefined)?.key === key
 
-/** The latest workflow that follows a run up, if there is any. */
+/** The latest follow-up of a run, if there is any. */
 export const findFollowUp = (link: Link, after: Chain): Effect.Effect<Found | undefined, WorkflowError> =>
   unlessMissing(callFor(link, after.id, () => link.client.workflow.getHandle(followUpId(after)).describe()))
 
-/** How a debounced run stands. */
+/** When a debounced run is due, and whether it has an open follow-up. */
 export const debounceState = (
   link: Link,
   run: Chain,

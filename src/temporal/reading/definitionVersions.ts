@@ -1,5 +1,5 @@
 // Temporal has no place for a namespace's own data, so each version of a task list's definitions is kept in a paused
-// schedule that has no times. It holds no secret and passes no codec, so it outlasts every key.
+// schedule that has no times. A version holds no secret and is not encrypted, so it stays readable when keys change.
 import { ScheduleAlreadyRunning, ScheduleNotFoundError } from "@temporalio/client"
 import { defaultPayloadConverter } from "@temporalio/common"
 import * as Arr from "effect/Array"
@@ -17,7 +17,7 @@ const Version = Schema.Struct({
   taskList: Schema.String,
   catalog: Schema.String,
   encrypts: Schema.optionalKey(Schema.Boolean),
-  /** The latest workers that have started with it, oldest first. */
+  /** The latest workers that have started with this version, oldest first. */
   workers: Schema.NonEmptyArray(Schema.Struct({ identity: Schema.String, at: Schema.Finite }))
 })
 export type Version = typeof Version.Type
@@ -70,8 +70,8 @@ export const removeVersion = (link: Link, version: Version): Effect.Effect<void,
   link.call(() => link.plain.schedule.getHandle(idOf(version)).delete().catch(unlessRemoved))
 
 /**
- * Adds a version's one worker to the version as it is stored. Temporal may drop an update that another worker's has
- * overtaken and still report success, so only the next read shows whether it has been made.
+ * Adds the one worker in `version` to the stored version. Temporal may drop an update that another worker's update has
+ * overtaken, and still report success. So only the next read shows whether the update was made.
  */
 export const joinVersion = Effect.fnUntraced(function* (
   { call, client: { options, workflowService } }: Link,

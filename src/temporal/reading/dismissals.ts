@@ -1,5 +1,5 @@
-// Temporal never changes a run that has ended. So a dismissal is a record with that run's key in its id. It closes an hour
-// later, so it outlasts the run although retention may be 30 minutes late.
+// Temporal never changes a run that has ended. So a dismissal is a record with that run's key in its id. The record
+// closes an hour later, so it outlasts the run even if retention removes the run 30 minutes late.
 import type { WorkflowExecutionInfo } from "@temporalio/client"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
@@ -47,7 +47,10 @@ type Related = Pick<WorkflowExecutionInfo, "workflowId" | "runId" | "startTime">
 /** How many runs one query asks about. */
 const runsPerQuery = 500
 
-/** The workflows with the id of one of these runs or of its dismissal, but for those that closed before all the runs did. */
+/**
+ * The workflows that have the id of one of these runs or of its dismissal, except workflows that closed before all the
+ * runs did.
+ */
 const relatedTo = async ({ client }: Link, runs: ReadonlyArray<RunSummary>): Promise<Array<Related>> => {
   const ids = [...new Set(runs.map(({ id }) => id))]
   const since = time(Math.min(...runs.map(({ endedAt }) => endedAt!)))
@@ -63,7 +66,7 @@ const relatedTo = async ({ client }: Link, runs: ReadonlyArray<RunSummary>): Pro
   return related
 }
 
-/** Adds `dismissed` to the runs of a listing. A run whose id a later one has taken counts as dismissed. */
+/** Adds `dismissed` to the runs of a listing. A run whose id a later run has taken counts as dismissed. */
 export const withDismissals = async <Run extends RunSummary>(
   link: Link,
   runs: ReadonlyArray<Run>

@@ -7,7 +7,10 @@ import { type Link, streamOf } from "../connection/link.ts"
 import { lineWorkflow } from "../protocol/lineProtocol.ts"
 import { readLine, summaryOfFirst } from "./lines.ts"
 
-/** Temporal lists the latest lines first, and cannot sort them. So many are listed, and the oldest of those are read. */
+/**
+ * Temporal lists the latest lines first, and cannot sort them. This many lines are listed, and the oldest of them are
+ * read.
+ */
 const mostListed = 1000
 
 const firstOf = Effect.fnUntraced(
@@ -19,7 +22,9 @@ const firstOf = Effect.fnUntraced(
   Effect.mapError(({ message }) => new StoreError({ message }))
 )
 
-/** The live workflows behind which runs wait, in the lines that have been open for longest. */
+/**
+ * The open runs of workflows that have other runs waiting behind them, in the lines that have been open for longest.
+ */
 export const firstsAheadOfChildren = (link: Link): Effect.Effect<Array<string>, StoreError> =>
   streamOf(link, () =>
     link.plain.workflow.list({ query: `WorkflowType = '${lineWorkflow}' AND ExecutionStatus = 'Running'` })

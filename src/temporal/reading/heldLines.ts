@@ -18,7 +18,7 @@ const recordOf = (id: string): string => `${type}:${shortHash(id)}`
 /** The memo of a record. */
 type Holder = { readonly line: string; readonly run: RunSummary }
 
-/** Notes that a failed run holds a line. Its failure is left out, because a record is plain. */
+/** Notes that a failed run holds a line. The run's failure is left out, because a record is not encrypted. */
 export const noteHolder = (
   link: Link,
   line: string,
@@ -37,7 +37,7 @@ export const noteHolder = (
 export const dropHolder = (link: Link, id: string): Effect.Effect<unknown, WorkflowError> =>
   unlessMissing(callFor(link, id, () => link.plain.workflow.getHandle(recordOf(id)).terminate("Its line goes on.")))
 
-/** The failed run with an id that holds a line, whether or not retention has removed it. */
+/** The failed run with this id, if it holds a line, even if retention has removed it. */
 export const findHolder = (link: Link, id: string): Effect.Effect<Holder | undefined, WorkflowError> =>
   Effect.map(unlessMissing(callFor(link, id, () => link.plain.workflow.getHandle(recordOf(id)).describe())), (record) =>
     record?.status.name === "RUNNING" ? (record.memo as Holder) : undefined
@@ -50,10 +50,10 @@ const toHeldLine = Effect.fnUntraced(function* (link: Link, { line, run }: Holde
   return now.key === run.key && !now.dismissed ? [{ ...now, waiting: countOf(waiting) }] : []
 })
 
-/** Each held line is read, so only so many of the latest are. */
+/** Each held line costs a read, so only this many of the latest lines are read. */
 const mostRead = 5 * mostHeldLines
 
-/** The failed runs behind which others wait, those with the longest lines first. */
+/** The failed runs that have other runs waiting behind them, longest line first. */
 export const heldLines = (link: Link): Effect.Effect<Array<HeldLine>, StoreError> =>
   streamOf(link, () =>
     link.plain.workflow.list({ query: `WorkflowType = '${type}' AND ExecutionStatus = 'Running'` })

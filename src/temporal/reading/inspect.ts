@@ -27,7 +27,7 @@ import { summary } from "./summary.ts"
 
 type Inspector = Pick<EngineService, "summary" | "describe" | "history" | "follow">
 
-/** Temporal's newest run with an id. A gate, a line or a record is no run, so no repair can end one. */
+/** Temporal's newest run with an id. A gate, a line or a record is not found, so no repair can end such a workflow. */
 export const findRun = (link: Link, id: string): Effect.Effect<WorkflowExecutionDescription, WorkflowError> =>
   nameProblem(id)
     ? new WorkflowError({ id, reason: { _tag: "NotFound" } })
@@ -44,7 +44,7 @@ export const firstRunIdOf = ({ raw, runId }: WorkflowExecutionDescription): stri
 /** Temporal's `HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT`, which returns only the last event. */
 const closeEvent = 2
 
-/** The last event of one of Temporal's runs. If the run is open it waits, and may then give none. */
+/** The last event of one of Temporal's runs. If the run is open, this waits for a while and may give `undefined`. */
 export const lastEventOf: (
   link: Link,
   id: string,
@@ -69,7 +69,10 @@ const revealNotes = ({ keyring }: Link, events: ReadonlyArray<NativeEvent>): voi
   }
 }
 
-/** The history of one of Temporal's runs. A reset leaves out the ending that it takes back, so those are read apart. */
+/**
+ * The history of one of Temporal's runs. A reset leaves out the ending that it undoes, so those endings are read
+ * separately.
+ */
 export const translate = Effect.fnUntraced(function* (
   link: Link,
   id: string,
@@ -83,7 +86,7 @@ export const translate = Effect.fnUntraced(function* (
   return yield* decoding(id, () => new Translation(reveal(link.keyring, events), reveal(link.keyring, endings)))
 })
 
-/** One of Temporal's runs, which may be an earlier one with its id. */
+/** Describes one of Temporal's runs, which need not be the latest run with its id. */
 export const describeOne = (
   link: Link,
   id: string,
@@ -91,13 +94,13 @@ export const describeOne = (
 ): Effect.Effect<WorkflowExecutionDescription, WorkflowError> =>
   callFor(link, id, () => link.client.workflow.getHandle(id, runId).describe())
 
-/** The run that goes on from one that has failed or was cancelled, if that has been resumed. */
+/** The run that continues a failed or cancelled run, if that run has been resumed. */
 export const resumeOf = (link: Link, id: string, runId: string): Effect.Effect<string | undefined, WorkflowError> =>
   Effect.map(describeOne(link, id, runId), ({ raw }) => raw.workflowExtendedInfo?.resetRunId || undefined)
 
 /**
- * The run that a reset has put in the place of a terminated one, if any. Temporal notes that only on the run whose
- * history was copied, which may be an earlier one of the same chain.
+ * The run that a reset has put in the place of a terminated run, if any. Temporal notes a reset only on the run whose
+ * history was copied, which may be an earlier run of the same chain.
  */
 export const resetOf = Effect.fnUntraced(function* (link: Link, id: string, runId: string) {
   const found = yield* describeOne(link, id, runId)
@@ -108,7 +111,7 @@ export const resetOf = Effect.fnUntraced(function* (link: Link, id: string, runI
 
 const keepsFailing = "Its workflow task keeps timing out or failing. The log of its worker says why."
 
-/** A run as it is now, but for its dismissal. */
+/** A run as it is now, without `dismissed`. */
 export const describe = Effect.fnUntraced(function* (link: Link, id: string) {
   const found = yield* findRun(link, id)
   const { activities, deadline, dueAt, events, parked, unreadable } = yield* translate(link, id, found.runId)

@@ -1,4 +1,5 @@
-// Reads a line from the history of its workflow, so it needs no worker.
+// Reads a line from the history of its workflow. It applies the same signals as the workflow does, so it needs no
+// worker.
 import type { WorkflowExecutionDescription } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import { sumAll } from "effect/Number"
@@ -32,11 +33,11 @@ export const readPage = (link: Link, page: string): Effect.Effect<Array<Waiter>,
     ({ events }) => decoded<[Array<Waiter>]>(events![0]!.workflowExecutionStartedEventAttributes!.input)[0]!
   )
 
-/** How many runs these are. */
+/** How many runs are among these waiters and pages. */
 export const countOf = (waiting: ReadonlyArray<Waiter | Page>): number =>
   sumAll(waiting.map((each) => ("page" in each ? each.size : 1)))
 
-/** The state that the workflow of a line has come to. */
+/** The current state of a line's workflow. */
 const readState = Effect.fnUntraced(function* (
   link: Link,
   line: string,
@@ -73,7 +74,7 @@ export const findLostState = Effect.fnUntraced(function* (
   return yield* readState(link, line, about, found.runId)
 })
 
-/** The first run of a line and those behind it, as a run with the id `about` needs them. */
+/** The first run of a line and the runs behind it. `about` is the id of the run that an error names. */
 export const readLine = Effect.fnUntraced(function* (
   link: Link,
   line: string,
@@ -90,7 +91,7 @@ const stateOf = Effect.fnUntraced(function* (link: Link, found: WorkflowExecutio
   return { run, holds: failedStatuses.includes(run.status) && holdsOnFailure(found.memo) && !run.dismissed }
 })
 
-/** Refuses to replace the run that holds a line by a run that is not in that line. */
+/** Refuses to replace a failed run that holds its line with a run that is not in that line. */
 export const checkTakesPlace = Effect.fnUntraced(function* (
   link: Link,
   replaced: WorkflowExecutionDescription | undefined,
@@ -101,13 +102,16 @@ export const checkTakesPlace = Effect.fnUntraced(function* (
   if ((yield* stateOf(link, replaced!)).holds) return yield* wouldLeaveLine(replaced!.workflowId)
 })
 
-/** The first run of a line and whether it holds that by a failure, unless retention has removed it. */
+/**
+ * The first run of a line, and whether it has failed and holds the line. The result is undefined if retention has
+ * removed the run.
+ */
 export const summaryOfFirst = Effect.fnUntraced(function* (link: Link, id: string) {
   const found = yield* unlessMissing(callFor(link, id, () => link.client.workflow.getHandle(id).describe()))
   return found && (yield* stateOf(link, found))
 })
 
-/** How many waiters are ahead of a run. One whose join is not in history yet is the last. */
+/** How many waiters are ahead of a run. A run whose join is not in history yet counts as the last. */
 const countAhead = Effect.fnUntraced(function* (link: Link, waiting: ReadonlyArray<Waiter | Page>, runId: string) {
   const indexIn = (some: ReadonlyArray<Waiter | Page>): number =>
     some.findIndex((each) => "runId" in each && each.runId === runId)

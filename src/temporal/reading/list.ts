@@ -36,8 +36,8 @@ const pageEndAt = Effect.fnUntraced(function* (link: Link, key: string): Effect.
 })
 
 /**
- * The newest runs that match and come after a place. Temporal cannot sort by start. So once it has given twice as many
- * runs as are wanted, it is asked again for only those that are as new as the better half.
+ * The newest matching runs that come after a place. Temporal cannot sort by start time. So once it has given twice as
+ * many runs as are wanted, it is asked again for only the runs that are at least as new as the newer half.
  */
 const newest = async (
   link: Link,
@@ -53,14 +53,14 @@ const newest = async (
     for (const run of page) if (!after || newestFirst(after, run) < 0) runs.set(run.key, Struct.omit(run, ["failure"]))
     const startedFrom = runs.size < enough ? -Infinity : best().at(-1)!.startedAt
     if (startedFrom <= (search.startedFrom ?? -Infinity)) continue
-    // The better half stays in, even if it has ended by now. A page that is short would look like the last one.
+    // The newer half stays in, even if those runs have ended by now. A short page would look like the last page.
     for (const newer of await newest(link, { ...search, startedFrom }, limit, after)) runs.set(newer.key, newer)
     break
   }
   return best()
 }
 
-/** The filter of some options, unless no run can match them. */
+/** The filter for these options, or `undefined` if no run can match them. */
 const filterOf = Effect.fnUntraced(function* (
   link: Link,
   options: ListOptions
@@ -90,7 +90,7 @@ export const list = Effect.fnUntraced(function* (
   return runs
 })
 
-/** Temporal's own count would have other applications' runs, and the failures of those that have been resumed. */
+/** Counts by listing. Temporal's own count would include other applications' runs, and the failures of resumed runs. */
 export const count = (link: Link, options: ListOptions): Effect.Effect<number, StoreError> =>
   Effect.flatMap(filterOf(link, options), (filter) =>
     link.call(async () => {
@@ -114,6 +114,6 @@ export const failureCounts = (link: Link, statuses = countedStatuses): Effect.Ef
     return counts
   })
 
-/** Temporal cannot list the types of its runs, or its task queues. Those of the latest runs stand in for them. */
+/** Temporal cannot list its workflow types or its task queues. The names in the latest runs stand in for them. */
 export const namesInUse = (link: Link, field: "workflow" | "taskList"): Effect.Effect<Array<string>, StoreError> =>
   Effect.map(list(link, { limit: 200 }), (runs) => [...new Set(runs.map((run) => run[field]))].sort())

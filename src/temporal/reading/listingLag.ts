@@ -1,4 +1,5 @@
-// Temporal's listings learn of a start or an ending some time after it has been acknowledged, and nothing says how long after.
+// Temporal's listings learn of a start or an ending some time after it has been acknowledged, and Temporal does not
+// report the lag.
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import { StoreError } from "../../runtime/model/WorkflowError.ts"

@@ -1,5 +1,6 @@
-// Tells our runs from those of other applications in the namespace. A run of format 1 or 2 has no mark in its memo, nor has a
-// run that Temporal's own tools have started and no worker has run yet. The definitions that workers publish vouch for those.
+// Tells our runs from other applications' runs in the namespace. A run of format 1 or 2 has no mark in its memo. Nor
+// has a run that Temporal's own tools have started and no worker has run yet. The definitions that workers publish
+// identify such runs.
 import type { WorkflowExecutionInfo } from "@temporalio/client"
 import { defaultPayloadConverter, type Payload } from "@temporalio/common"
 import * as Effect from "effect/Effect"
@@ -22,19 +23,25 @@ import { recordQueue } from "../protocol/records.ts"
 
 type Run = Pick<WorkflowExecutionInfo, "workflowId" | "runId" | "type" | "taskQueue" | "memo">
 
-/** The workflows that workers have published, by task list. A list with activities alone may share its queue's name. */
+/**
+ * The workflows that workers have published, by task list. A task list with only activities may share its queue's name
+ * with another application.
+ */
 type Published = ReadonlyMap<string, ReadonlySet<string>>
 
-/** After so many milliseconds, the definitions are read again for a run that they do not cover. */
+/** After this many milliseconds, the definitions are read again for a run that they do not cover. */
 const publishedLasts = 5000
 
-/** After so many runs of one type and task queue that are not ours, the others are passed over unread. */
+/** After this many runs of one type and task queue that are not ours, further such runs are skipped without a read. */
 const samples = 3
 
 const cacheOf = perClient(() => ({
   published: new Map() as Published,
   readAt: -Infinity,
-  /** By type and task queue: `true` if a run has had the input of an earlier format, or else how many have not. */
+  /**
+   * By type and task queue: `true` if a run has had the input of an earlier format, or else how many runs have had
+   * another input.
+   */
   earlierTypes: new Map<string, true | number>()
 }))
 
@@ -88,7 +95,10 @@ const hasEarlierInput = ({ client }: Link, { runId, workflowId }: Run): Promise<
       (error) => (isMissing(error) ? false : Promise.reject(error))
     )
 
-/** Whether a run's type has the arguments of format 1 or 2. Those are often just `{}`, so this is no proof. */
+/**
+ * Whether runs of this type have the arguments of format 1 or 2. Those arguments are often just `{}`, so this is no
+ * proof.
+ */
 const seemsEarlier = async (link: Link, run: Run): Promise<boolean> => {
   const { earlierTypes } = cacheOf(link)
   const type = `${run.type}\t${run.taskQueue}`
@@ -119,7 +129,7 @@ export const checkOurs = Effect.fnUntraced(function* (link: Link, run: Run): Eff
 export const withoutRecords = (query: string): string =>
   [query, `TaskQueue NOT IN ('${recordQueue}', '${gateQueue}')`].filter(Boolean).join(" AND ")
 
-/** Our runs among those that a query of Temporal's gives. */
+/** Our runs among the results of one of Temporal's queries. */
 export async function* ownRuns(link: Link, query: string, pageSize = 1000): AsyncGenerator<WorkflowExecutionInfo> {
   for await (const run of link.client.workflow.list({ query: withoutRecords(query), pageSize }))
     if (await isOurs(link, run)) yield run

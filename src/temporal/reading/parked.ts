@@ -1,5 +1,6 @@
-// Finds parked runs. Temporal marks a run once five of its workflow tasks in a row have failed, which takes about a minute. It
-// knows nothing of an attempt that is handed back. So a worker also leaves a record for each run that it sees parked.
+// Finds parked runs. Temporal marks a run once five of its workflow tasks in a row have failed, which takes about a
+// minute. Temporal knows nothing of an attempt that is handed over as unreadable. So a worker also leaves a record for
+// each run that it sees parked.
 import * as Effect from "effect/Effect"
 import { StoreError, type WorkflowError } from "../../runtime/model/WorkflowError.ts"
 import { describe } from "./inspect.ts"
@@ -11,10 +12,10 @@ const type = "pulse/parked"
 
 const hour = 3_600_000
 
-/** The most records that a listing reads. It reads each one's run too. */
+/** The most records that a listing reads. The listing reads each record's run too. */
 const mostRecords = 1000
 
-/** Records that one of Temporal's runs is parked. The next try of the run repeats a record that fails. */
+/** Records that one of Temporal's runs is parked. If this fails, the run's next try records it again. */
 export const noteParked = (link: Link, runId: string): Effect.Effect<void> =>
   Effect.ignore(
     link.call(() =>

@@ -1,4 +1,5 @@
-// A filter as a query of Temporal's visibility store. The query may give more runs than the filter takes, and never fewer.
+// A filter as a query of Temporal's visibility store. The query may give more runs than the filter matches, and never
+// fewer.
 import type { RunFilter } from "../../runtime/contract/filter.ts"
 import type { Status } from "../../runtime/contract/views.ts"
 import { labelsKey, toKeywords } from "../protocol/labels.ts"
@@ -30,9 +31,9 @@ const safePrefix = (text = ""): string => /^[\w:@. -]*/.exec(text)![0]
 /** A `RunFilter`, with what only Temporal needs. */
 export interface Search extends Omit<RunFilter, "limit"> {
   readonly endedBefore?: number | undefined
-  /** Those of Temporal's runs that have continued as new since this time count as running. */
+  /** Temporal's runs that have continued as new since this time count as running. */
   readonly runningAt?: number | undefined
-  /** In a search that takes parked runs and no running ones: the keys of those that workers have seen parked. */
+  /** In a search for parked runs and not for running runs: the keys of the runs that workers have seen parked. */
   readonly seenParked?: ReadonlyArray<string> | undefined
 }
 

@@ -1,4 +1,5 @@
-// Finds the runs that a filter takes. What no query of Temporal's can express is applied here, to the runs that a query gives.
+// Finds the runs that match a filter. Conditions that Temporal's queries cannot express are applied here, to the
+// query's results.
 import type { WorkflowExecutionInfo } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import { asksForFailure, takesFailure } from "../../runtime/contract/filter.ts"
@@ -23,7 +24,7 @@ export interface Found extends RunSummary {
 /** How to search. */
 export interface Reading {
   readonly pageSize: number
-  /** Whether the caller is after each run's failure. */
+  /** Whether the caller needs each run's failure. */
   readonly needsFailures?: boolean
 }
 
@@ -45,14 +46,14 @@ const waitsOn = async (
   )
 }
 
-/** How many runs a search may look at. To find a backlog it has to ask about each. */
+/** How many runs a search may examine. A search for a backlog must describe each run, so its bound is the lowest. */
 export const mostExamined = (search: Search, needsFailures = false): number =>
   search.waiting ? 2000 : search.idContains || asksForFailure(search) || needsFailures ? 100_000 : Infinity
 
 const mayBeParked = ({ seenParked }: Search, { key, status }: Found): boolean =>
   status === "running" && (seenParked?.includes(key) ?? false)
 
-/** Reads the runs that a worker has seen parked, and keeps those that still are. */
+/** Reads the runs that a worker has seen parked, and keeps the runs that are still parked. */
 const confirmParked = async (link: Link, search: Search, runs: Array<Found>): Promise<Array<Found>> => {
   if (search.seenParked === undefined) return runs
   const confirm = (run: Found) =>
@@ -62,7 +63,7 @@ const confirmParked = async (link: Link, search: Search, runs: Array<Found>): Pr
   return (await Effect.runPromise(Effect.forEach(runs, confirm, { concurrency: 20 }))).flat()
 }
 
-/** Whether a run that the query has given is one that the search asks for. A database may match loosely. */
+/** Whether a run that the query has given matches the search. Temporal's database may match loosely. */
 const passes = async (link: Link, search: Search, listed: WorkflowExecutionInfo, run: Found): Promise<boolean> => {
   const { failedSince = -Infinity, idContains = "", idPrefix = "", labels = {}, taskList, waiting, workflow } = search
   const { failure } = run
@@ -80,7 +81,7 @@ const passes = async (link: Link, search: Search, listed: WorkflowExecutionInfo,
   )
 }
 
-/** The runs that a search takes, each once and in Temporal's order, a page at a time. */
+/** The runs that match a search, each once and in Temporal's order, a page at a time. */
 export async function* findRuns(
   link: Link,
   search: Search,
@@ -93,7 +94,7 @@ export async function* findRuns(
       ? runs
       : (await withDismissals(link, runs)).filter(({ dismissed = false }) => dismissed === search.dismissed)
   }
-  // A run that ends meanwhile comes a second time.
+  // A run that ends during the search is listed a second time.
   const running = new Set<string>()
   let [page, examined] = [new Array<Found>(), 0]
   for await (const listed of ownRuns(link, toQuery(search), pageSize)) {

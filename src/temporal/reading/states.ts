@@ -1,4 +1,4 @@
-// Reads a run's states, which needs no worker: small ones from its memo, and large ones from its history.
+// Reads a run's states, which needs no worker. Small states are in the run's memo, and large states in its history.
 import type { WorkflowExecutionDescription } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
@@ -44,7 +44,7 @@ const fromHistory = Effect.fnUntraced(function* (
   return Option.none()
 })
 
-/** What a run's memo has for a state. It changes whenever the state does. */
+/** What a run's memo has for a state. This value changes whenever the state does. */
 export const storedState = ({ memo }: WorkflowExecutionDescription, name: string): StoredState | undefined =>
   memo?.[stateKey(name)] as StoredState | undefined
 
@@ -64,7 +64,7 @@ export const stateOf = (
           : fromHistory(link, found, name)
   )
 
-/** The latest values of all its states, by their names. */
+/** The latest values of all of a run's states, by their names. */
 export const statesOf = (
   link: Link,
   found: WorkflowExecutionDescription

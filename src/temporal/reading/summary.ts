@@ -1,4 +1,4 @@
-// What Temporal's record of a run says in our terms, with no read of its history.
+// Translates Temporal's listing entry for a run into a summary, with no read of its history.
 import type { WorkflowExecutionInfo } from "@temporalio/client"
 import * as Schema from "effect/Schema"
 import { failedStatuses, noActivity, withLastFailure } from "../../runtime/contract/failures.ts"
@@ -48,7 +48,10 @@ const statusOf = ({ memo, status, typedSearchAttributes }: Listed): Status => {
 
 const isFailure = Schema.is(Failure)
 
-/** What a run is retrying or has failed by, unless that cannot be read. Temporal's own timeout writes no memo, nor did format 2. */
+/**
+ * The failure that a run is retrying or has ended with, unless it cannot be read. Temporal's own timeout writes no
+ * memo, nor did format 2.
+ */
 export const failureOf = (run: Listed): Failure | undefined => {
   const [status, stored] = [statusOf(run), run.memo?.[failureKey] ?? undefined]
   if (stored !== undefined || !failedStatuses.includes(status)) return isFailure(stored) ? stored : undefined

@@ -1,4 +1,19 @@
-// It does no I/O, and all its times are those of workflow tasks.
+// The logic of a limit's gate, which `protocol/gateProtocol.ts` introduces. It does no I/O, and takes all its times
+// from workflow tasks. Its state has an entry for each worker and each ticket, and none for a waiter.
+//
+// The limit holds through these faults:
+// - A message is lost, late or repeated. Each has the worker's whole count and a version, so the next message mends it.
+// - A worker dies or is cut off. It interrupts its attempts one lease after its last renewal, and the gate frees its
+//   shares up to 5 seconds later.
+// - A run is terminated or reset. Its attempt holds its share until a heartbeat tells it to stop.
+// - The worker that runs the gate dies. Renewals are signals, which need no worker, so running attempts go on and new
+//   attempts wait. In case no worker serves gates any more, each worker checks `pulse/gates` for a backlog every 10
+//   seconds.
+// - A run is slow to join the lobby. The gate polls its lobby for 30 seconds after the last sign of a waiter, and a run
+//   that is over 15 seconds late asks again.
+//
+// If an operator terminates a gate, the limit can be exceeded until renewals have restored the counts. A waiter then
+// asks again after an hour, unless the next gate finds it.
 import { sumAll } from "effect/Number"
 import { interruptGrace } from "../../policy/timeouts.ts"
 import {
@@ -14,15 +29,15 @@ import {
 /** All that a gate carries over `continueAsNew`. It does not grow with the number of waiters or of running attempts. */
 export interface GateState {
   readonly holders: Record<string, { readonly version: number; readonly shares: number; readonly expiresAt: number }>
-  /** The waiters that have been called and have not come yet, each with the time until which its share is kept. */
+  /** The waiters that have been called and have not asked yet, each with the time until which its share is kept. */
   readonly tickets: Record<string, number>
   /** The bounds of the latest attempt that was sent to the lobby. */
   bounds: Bounds
   /** No attempt starts before this time. */
   nextAt: number
-  /** How many are thought to be in the lobby. Those that leave it do not say so. */
+  /** An estimate of the waiters in the lobby. A waiter that leaves the lobby does not tell the gate. */
   waiting: number
-  /** The last sign of a waiter. */
+  /** The time of the last sign of a waiter. */
   seenAt: number
   /** When to poll a lobby that is thought to be empty, because a run may be slow to join it. */
   sweepAt: number | null
@@ -34,19 +49,25 @@ export type GateAction =
   | { readonly _tag: "Wait"; readonly until: number }
   | { readonly _tag: "End" }
 
-/** Milliseconds for which a call plans ahead. Temporal's timers may be a second late. */
+/** For how many milliseconds a call of waiters plans ahead. Temporal's timers may be a second late. */
 const horizon = 1500
 
-/** An attempt may wait so many milliseconds for its start in its slot. A waiter is called about as long before its start. */
+/**
+ * An attempt may wait this many milliseconds in its slot for its start. A waiter is called about as long before its
+ * start.
+ */
 const lead = 200
 
-/** The most waiters in one call, and the most that may be on their way. */
+/** The most waiters in one call, and the most tickets that may be outstanding. */
 const [mostCalled, mostTickets] = [200, 5000]
 
 /** The fewest milliseconds between two polls of a lobby that is thought to be empty. */
 const sweepInterval = 3000
 
-/** A gate with no holders. It polls its lobby once, because an operator may have terminated the gate before it. */
+/**
+ * A gate with no holders. It polls its lobby once, because an operator may have terminated an earlier gate that had
+ * waiters.
+ */
 export const newGate = (now: number): GateState => ({
   holders: {},
   tickets: {},
@@ -61,26 +82,32 @@ export const newGate = (now: number): GateState => ({
 export const openedGate = (now: number): GateState => ({ ...newGate(now), seenAt: now, sweepAt: now })
 
 /**
- * Decides which attempts under one limit may start. Only `ask` gives out a share, so the bounds rest on it alone. The
- * lobby, the tickets and the count of waiters only keep the order.
+ * Decides which attempts under one limit may start. Only `ask` gives out a share, so the bounds depend on it alone.
+ * Lost tickets, a wrong count of waiters and resets can only disturb the order.
  */
 export class Gate {
   readonly state: GateState
-  /** The call under way, with the tickets that have come and the refusals that were given since it began. */
+  /** The call under way, with the tickets that have been used and the number of attempts refused since it began. */
   #call: { readonly most: number; readonly at: number; readonly come: Set<string>; refusals: number } | undefined
 
   constructor(state: GateState) {
     this.state = state
   }
 
-  /** A worker interrupts its attempts when its lease ends, so its shares are kept until those have had time to stop. */
+  /**
+   * Notes a worker's shares. A worker interrupts its attempts when its lease ends, so the shares are kept until the
+   * attempts have had time to stop.
+   */
   hold({ holder, lease, shares, version }: Holding, now: number): void {
     const known = this.state.holders[holder]
     const latest = known !== undefined && known.version >= version ? known : { version, shares }
     this.state.holders[holder] = { ...latest, expiresAt: now + lease + Math.min(lease, interruptGrace) }
   }
 
-  /** Gives a share to each attempt that may start, and sends the others to the lobby. A repeat gets no answers. */
+  /**
+   * Gives a share to each attempt that may start, and sends the others to the lobby. A repeated message gets no
+   * answers.
+   */
   ask(holding: Holding, asks: ReadonlyArray<Ask>, now: number): Answers {
     const { holders } = this.state
     if ((holders[holding.holder]?.version ?? -1) >= holding.version) return []
@@ -94,7 +121,7 @@ export class Gate {
     })
   }
 
-  /** What to do now. A `Call` has to be followed by `called`. */
+  /** The gate's next action. After a `Call`, the workflow must call `called`. */
   next(now: number): GateAction {
     this.#expire(now)
     const { bounds, holders, nextAt, sweepAt, tickets, waiting } = this.state
@@ -133,7 +160,7 @@ export class Gate {
       isEmpty && at >= lastSweepAt ? null : Math.min(now + Math.max(now - state.seenAt, sweepInterval), lastSweepAt)
   }
 
-  /** An attempt with no ticket starts only if there is room for all who were there before it too. */
+  /** Answers one attempt. An attempt with no ticket starts only if there is also room for all earlier waiters. */
   #answer({ ticket, ...bounds }: Ask, now: number): number | null {
     const [{ state }, call, { spacing = 0 }] = [this, this.#call, bounds]
     if (ticket !== undefined) {

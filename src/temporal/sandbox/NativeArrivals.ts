@@ -1,5 +1,5 @@
-// A signal from Temporal's own client has no time, and Temporal gives a workflow its signals before
-// its timers. So when such a signal and a deadline come in one workflow task, a worker reads from history which was first.
+// A signal from Temporal's own client has no time, and Temporal gives a workflow its signals before its timers. So when
+// such a signal and a deadline come in one workflow task, a worker reads from history which of the two came first.
 import * as Temporal from "@temporalio/workflow"
 import type { RunInput } from "../../runtime/model/messages.ts"
 import { readArrivals } from "./follower.ts"
@@ -12,7 +12,10 @@ const isDeadline = (input: RunInput): boolean =>
 /** Sorts the signals that have no time behind the deadlines that they have missed. */
 export class NativeArrivals {
   readonly #inbox: Array<RunInput>
-  /** The inputs that have no time. An update has no place either: Temporal stores it only once a worker has it. */
+  /**
+   * The inputs that have no time. An update has no place in history either, because Temporal stores it only once a
+   * worker has it.
+   */
   readonly #undated = new WeakMap<RunInput, SignalPlace | undefined>()
 
   constructor(inbox: Array<RunInput>) {
@@ -24,7 +27,10 @@ export class NativeArrivals {
     this.#undated.set(input, place)
   }
 
-  /** If the order of the inbox is in doubt, gives a wait until it is settled. The body must take no input meanwhile. */
+  /**
+   * If the order of the inbox is in doubt, returns a promise that resolves once it is settled. The body must take no
+   * input meanwhile.
+   */
   settle(taskList: string): Promise<void> | undefined {
     const isInDoubt = this.#inbox.some(isDeadline) && this.#inbox.some((input) => this.#undated.has(input))
     return isInDoubt && patched("pulse/reads arrivals") ? this.#settle(taskList) : undefined
@@ -36,7 +42,8 @@ export class NativeArrivals {
 
   async #settle(taskList: string): Promise<void> {
     const arrivals = new Map<RunInput, number>()
-    // A signal that comes during a read is later than the deadlines before that read. So only a new deadline takes another.
+    // A signal that comes during a read is later than the deadlines before that read. So only a new deadline needs
+    // another read.
     for (let known = 0; known < this.#deadlines.length;) {
       known = this.#deadlines.length
       const unread = this.#inbox.filter((input) => this.#undated.get(input) && !arrivals.has(input))
@@ -50,7 +57,7 @@ export class NativeArrivals {
       await Temporal.condition(() => true)
     }
     const deadlines = this.#deadlines
-    // Signals keep their order, so each one that follows a late signal is as late.
+    // Signals keep their order, so each signal that follows a late signal is late too.
     let earliest = -Infinity
     for (const [index, input] of this.#inbox.entries()) {
       if (input._tag !== "Signal") continue

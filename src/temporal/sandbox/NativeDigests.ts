@@ -1,4 +1,4 @@
-// Temporal compares no values on replay, so their digests go where it does look.
+// Temporal compares no values on replay, so we put their digests into fields that it does compare.
 import type * as Schema from "effect/Schema"
 import { digestOfJson } from "../../internal/digest.ts"
 import type { Advance } from "../../runtime/decider/Advance.ts"
@@ -9,7 +9,7 @@ import { rulesOf } from "../../runtime/model/formats/rules.ts"
 import { patched } from "./markers.ts"
 import type { WorkflowInput } from "../protocol/protocol.ts"
 
-/** Makes a replay fail if the code gives another payload, signal or answer than it did. */
+/** Makes a replay fail if the code now gives a different payload, signal or answer. */
 export class NativeDigests {
   readonly #isOn: boolean
   readonly #salt: string
@@ -19,12 +19,15 @@ export class NativeDigests {
     this.#salt = input.salt ?? ""
   }
 
-  /** Temporal compares an activity's id, which costs no event. */
+  /** An activity id that contains the payload's digest. Temporal compares the id on replay, and it costs no event. */
   activityId({ scheduled: { payload, step } }: OpenActivity): { activityId?: string } {
     return this.#isOn ? { activityId: `step ${step} with payload ${this.#digest(payload)}` } : {}
   }
 
-  /** Records an advance's children, signals and answers in one marker. If a replay lacks that, it gives the reason to park. */
+  /**
+   * Records an advance's children, signals and answers in one marker. If a replay does not find that marker, the result
+   * is the reason to park.
+   */
   check({ answers, outbound }: Advance): string | undefined {
     if (!this.#isOn || answers.length + outbound.length === 0) return undefined
     const digest = this.#digest([

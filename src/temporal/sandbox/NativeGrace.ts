@@ -7,10 +7,16 @@ import { taskListOf } from "../protocol/protocol.ts"
 /** The activity that gives `graceLeft` for a run's id, because only a worker can read the pauses. The name is stored. */
 export const graceActivity = "pulse/grace"
 
-/** The grace is so many timers in a row. Only a worker starts the next, so an outage of any length uses up just one. */
+/**
+ * The grace is this many timers in a row. Only a worker starts the next timer, so an outage of any length uses up just
+ * one timer.
+ */
 const partsOfGrace = 10
 
-/** While a pause holds a run, its grace doubles up to so many milliseconds, so that a pause of weeks fits into its history. */
+/**
+ * While a pause holds a run, its grace doubles up to this many milliseconds, so that a pause of weeks fits into its
+ * history.
+ */
 const longestGrace = 6 * 3_600_000
 
 const askForMore = (): Promise<number> => {
@@ -22,7 +28,7 @@ const askForMore = (): Promise<number> => {
   })
 }
 
-/** Waits until the grace is over, with all that pauses add to it. */
+/** Waits until the grace is over, including the time that pauses add. */
 export const awaitGrace = async (): Promise<void> => {
   for (let grace = timeoutGrace; grace > 0;) {
     for (let part = 0; part < partsOfGrace; part++)

@@ -20,7 +20,10 @@ export class NativeResets {
     this.#onReset = onReset
   }
 
-  /** If a reset has come since the last check, gives a wait until `onReset` has been called. The run must do nothing meanwhile. */
+  /**
+   * If a reset has come since the last check, returns a promise that resolves once `onReset` has been called. The run
+   * must do nothing meanwhile.
+   */
   check(): Promise<void> | undefined {
     if (this.#reading === undefined && this.#hasCome())
       this.#reading = Temporal.CancellationScope.nonCancellable(() => this.#read())

@@ -15,10 +15,13 @@ export type EarlySignal = [name: string, ...args: Array<unknown>]
 export class NativeSignals {
   readonly receipts: Receipts
   readonly arrivals: NativeArrivals
-  /** The run's input as its body is to begin with it. Signals that must follow those which it is owed are in the inbox. */
+  /**
+   * The input that the body begins with. Carried signals that must come after the forwarded signals are in the inbox
+   * instead.
+   */
   readonly input: WorkflowInput
   readonly #inbox: Array<RunInput>
-  /** The places of the signals that have come, of those that the run is owed. */
+  /** The indexes of the forwarded signals that have arrived. */
   readonly #arrived = new Set<number>()
   /** How many signals of each name have come. */
   readonly #counts = new Map<string, number>()
@@ -33,7 +36,7 @@ export class NativeSignals {
     for (const message of (owed && continued?.signals) ?? []) this.receive(message, 0)
   }
 
-  /** Takes the signals that have come early, and then each that comes. */
+  /** Takes the signals that came early, and then each signal as it arrives. */
   listen(early: ReadonlyArray<EarlySignal>): void {
     const onSignal = (...[signal, ...given]: EarlySignal): void => {
       // Sorted last, so that it also skips the backoffs after failures that arrive in this same workflow task.
@@ -46,7 +49,7 @@ export class NativeSignals {
       if (!this.receipts.take(marks?.receipt)) return
       const { owed, salt } = this.input
       const [from, index = 0] = marks?.turn ?? []
-      // The signal that has started a run is not passed on from it, unless one that the run is owed goes before it.
+      // The signal that has started a run is not forwarded from that run, unless a forwarded signal comes before it.
       const isFirst = owed === undefined || (from === owed.from && index === 0)
       const start = asked?.salt === salt && isFirst ? undefined : asked?.start
       const message: SignalMessage = {
@@ -58,7 +61,7 @@ export class NativeSignals {
         ...(start && { start })
       }
       if (owed === undefined || from !== owed.from) return this.receive(message, sentAt, place)
-      // Sorted first, in the order in which the earlier run had them.
+      // Forwarded signals are sorted first, in the order in which the earlier run had them.
       this.#inbox.push({ _tag: "Signal", at: index - owed.count, ...message })
       this.#arrived.add(index)
     }
@@ -74,8 +77,8 @@ export class NativeSignals {
   }
 
   /**
-   * Waits for the signals that the run is owed, so that no later one overtakes them. If they take too long it gives the
-   * reason to park, and each retry of the parked workflow task looks for them again.
+   * Waits for the signals that the previous run forwards, so that no later signal overtakes them. If they take too
+   * long, the result is the reason to park. Each retry of the parked workflow task looks for them again.
    */
   async awaitOwed({ count, from }: NonNullable<WorkflowInput["owed"]>): Promise<string | undefined> {
     const isComplete = (): boolean =>

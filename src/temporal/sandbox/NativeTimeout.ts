@@ -3,8 +3,8 @@ import { awaitGrace } from "./NativeGrace.ts"
 import { timeoutSummary } from "../protocol/protocol.ts"
 
 /**
- * A run's `timeout`, and the grace after it. Temporal's own timeout would end a run whose finalizers wait for a worker.
- * The timeout starts again with a reset, as it does with a resume elsewhere.
+ * A run's `timeout`, and the grace after it. We do not use Temporal's own timeout, which would end a run whose
+ * finalizers wait for a worker. A reset starts the timeout again, as a resume does on our own engine.
  */
 export class NativeTimeout {
   /** Set once the timer has started. */

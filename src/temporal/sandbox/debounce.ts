@@ -1,4 +1,4 @@
-// The two workflows that collect debounced starts: a run that has not begun, and the follow-up of one that has.
+// The two workflows that collect debounced starts: a run that has not begun, and the follow-up of a run that has begun.
 import * as Temporal from "@temporalio/workflow"
 import type * as Schema from "effect/Schema"
 import {
@@ -19,10 +19,16 @@ import type { FollowerActivities } from "../protocol/resumeOrder.ts"
 import { pauseAfter, persistentActivities } from "./follower.ts"
 import type { EarlySignal } from "./NativeSignals.ts"
 
-/** From this `fullness` on, a workflow continues as new. One largest payload alone must stay below it. */
+/**
+ * From this `fullness` on, a workflow continues as new. A single payload of the largest size must stay below this
+ * value.
+ */
 const long = 0.2
 
-/** From this `fullness` on, a client may have found a run full and turned to its follow-up. No later start must reach the run. */
+/**
+ * From this `fullness` on, a client may have found the run full and gone to its follow-up. The run then must not
+ * continue as new, or a later start could reach it.
+ */
 const nearlyFull = 0.9
 
 const collect = (first: DebouncedStart): LatestStart => {
@@ -32,8 +38,9 @@ const collect = (first: DebouncedStart): LatestStart => {
 }
 
 /**
- * Waits until a debounced run is due. It gives the arguments that the run begins with, and the other signals that have come.
- * A run that is cancelled or checked stops waiting here, and gets the rest of its wait as a delay.
+ * Waits until a debounced run is due. It returns the arguments that the run begins with, and the other signals that
+ * have come. A run that is cancelled, or replayed for a check, stops waiting here and gets the rest of its wait as a
+ * delay.
  */
 export const awaitDue = async (
   first: DebouncedStart,
@@ -54,27 +61,31 @@ export const awaitDue = async (
   while (!isStopped() && latest.dueAt > Date.now()) {
     if (shouldContinue())
       return Temporal.makeContinueAsNewFunc({ memo: Temporal.workflowInfo().memo! })(...latest.carried)
-    // Most starts move the due time on. A timer that fires early costs fewer events than one that is replaced each time.
+    // Most starts postpone the due time. A timer that fires early costs fewer events than a timer that is replaced each
+    // time.
     wakeAt = latest.dueAt
     await Temporal.condition(() => isStopped() || latest.dueAt < wakeAt || shouldContinue(), wakeAt - Date.now())
   }
   if (isStopped()) return [...latest.toRun(undefined), early]
 
-  // A client that finds no such mark after its signal is sure that the run begins with it. That signal may have come during
-  // this workflow task, so the run waits for the next one.
+  // A client that does not find `dueKey` after sending its start relies on the run to begin with that start. The start
+  // may have come during this workflow task, so the run waits for the next task.
   const { dueAt } = latest
   Temporal.upsertMemo({ [dueKey]: true })
   await Temporal.sleep(1)
   const begun: Begun = { key: latest.key, dueAt, at: Date.now() }
   const [payload, input] = latest.toRun(begun)
   Temporal.upsertMemo({ [begunKey]: begun })
-  // The run's labels are those of the first start, which may have come before a `continueAsNew`.
+  // The search attribute still has the labels of the first start, which may have come before a `continueAsNew`.
   if (input.labels ?? Temporal.workflowInfo().typedSearchAttributes.get(labelsKey))
     Temporal.upsertSearchAttributes(toAttributes(input.labels ?? {}))
   return [payload, input, early]
 }
 
-/** Polls a run until it has ended and the next one has started, and gives the key of that one. */
+/**
+ * The workflow of a follow-up. It polls a run until that run has ended and the next run has started, and returns the
+ * next run's key.
+ */
 export const followUp = async (given: FollowUpInput): Promise<string> => {
   const [latest, activities] = [collect(given.start), persistentActivities<FollowerActivities>()]
   let next: string | undefined
@@ -83,7 +94,7 @@ export const followUp = async (given: FollowUpInput): Promise<string> => {
   do {
     const { key } = latest
     const taker = await activities[followUpType](given.after)
-    // An ended run that has had the latest start may have been resumed since, and another start may have come.
+    // The ended run had the latest start. But it may have been resumed since, and another start may have come.
     if (taker !== given.after.key || key === latest.key) next ??= taker
     await Temporal.condition(() => next !== undefined || isLong(), pauseAfter(Date.now() - latest.since))
   } while (next === undefined && !isLong())

@@ -1,4 +1,4 @@
-// The workflows of limits, pauses and lines. They are no runs, and have no body.
+// The workflows of limits, pauses and lines. They are not runs, and have no body.
 import * as Temporal from "@temporalio/workflow"
 import { Gate, type GateState, newGate, openedGate } from "./Gate.ts"
 import {
@@ -18,17 +18,26 @@ import { LineWorkflow } from "./LineWorkflow.ts"
 import { type LineState, lineWorkflow } from "../protocol/lineProtocol.ts"
 import { applyOrder, isInForce, orderSignal, type PauseOrder, type StoredPause } from "../protocol/pauseLog.ts"
 
-/** The events after which each continues as new. Every busy worker of a list reads the history of its pauses once a second. */
+/**
+ * The number of events after which a gate, and a workflow of pauses, continues as new. Every busy worker of a task list
+ * reads the history of its pauses once a second.
+ */
 const [longestGate, longestPauses] = [2000, 100]
 
-/** A call takes at most five seconds. One that fails has called nobody, as far as the gate knows. */
+/**
+ * Calls waiters from the lobby, which takes at most five seconds. If the activity fails, the gate assumes that it has
+ * called no waiter.
+ */
 const call = (input: Call): Promise<Called> =>
   Temporal.scheduleActivity<Called>(callActivity, [input], {
     scheduleToCloseTimeout: "8 seconds",
     retry: { initialInterval: "1 second" }
   }).catch(() => ({ tickets: [], isEmpty: false }))
 
-/** It ends once no share is held, its lobby has stayed empty and its rate would let the next attempt start. */
+/**
+ * The workflow of a gate. It ends once no share is held, its lobby has stayed empty and its rate would let the next
+ * attempt start.
+ */
 const gate = async (state: GateState = newGate(Date.now())): Promise<void> => {
   const own = new Gate(state)
   let [hasChanged, wakeAt] = [true, Infinity]
@@ -51,7 +60,8 @@ const gate = async (state: GateState = newGate(Date.now())): Promise<void> => {
       continue
     }
     hasChanged = false
-    // Each renewal moves the time on. A timer that fires early costs fewer events than one that is replaced each time.
+    // Each renewal postpones the wake-up. A timer that fires early costs fewer events than a timer that is replaced
+    // each time.
     if (step.until >= wakeAt) continue
     wakeAt = step.until
     void Temporal.sleep(Math.ceil(wakeAt - Date.now())).then(() => {
@@ -61,7 +71,10 @@ const gate = async (state: GateState = newGate(Date.now())): Promise<void> => {
   }
 }
 
-/** It starts the gate of each pause that ends, and ends once no pause is in force. */
+/**
+ * The workflow of a task list's pauses. It starts the gate of each pause that ends, and itself ends once no pause is in
+ * force.
+ */
 const pauses = async (known: ReadonlyArray<StoredPause>): Promise<void> => {
   const ended: Array<StoredPause> = []
   Temporal.setHandler(Temporal.defineSignal<[PauseOrder]>(orderSignal), (order) => {
@@ -89,7 +102,10 @@ const ownWorkflows = new Map<string, Temporal.Workflow>([
   [lineWorkflow, (state?: LineState) => new LineWorkflow(state).run()]
 ])
 
-/** Adds these to the function that serves every other workflow type. They ignore a cancellation, which would lose their state. */
+/**
+ * Adds these workflows to the function that serves every other workflow type. They ignore a cancellation, which would
+ * lose their state.
+ */
 export const withGates =
   (runs: Temporal.Workflow): Temporal.Workflow =>
   (...args) => {

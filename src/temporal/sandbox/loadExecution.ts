@@ -1,4 +1,4 @@
-// A resume replays a body inside a run that has been through those events already.
+// A resume replays a body inside one of Temporal's runs, which has already been through those events.
 import { Execution, type ExecutionOptions } from "../../runtime/decider/Execution.ts"
 import type { EntryBounds } from "../../runtime/decider/Published.ts"
 import type { Event } from "../../runtime/model/history.ts"
@@ -8,15 +8,16 @@ import { asRecorded } from "./markers.ts"
 /** The options of a run's executions. */
 export type RunOptions = Omit<ExecutionOptions, "patched" | "entryBounds"> & { readonly entryBounds: EntryBounds }
 
-/** An execution, and the states and labels that it has been refused, by the number of the call. */
+/** An execution, and the refusals of its states and labels, by the number of the call that set them. */
 export interface Loaded {
   readonly execution: Execution
   readonly refusals: ReadonlyMap<number, Reason>
 }
 
 /**
- * Replays a history with the markers that it has itself, and with the refusals of the `earlier` execution. Temporal is
- * asked only about what comes after. Temporal's `Math.random` cannot be rewound, so a resumed body has the run's own.
+ * Replays a history with the markers that the history has, and with the refusals of the `earlier` execution. Temporal
+ * is asked only about later markers. Temporal's `Math.random` cannot be rewound, so a resumed body gets the run's own
+ * generator.
  */
 export const loadExecution = (options: RunOptions, history: ReadonlyArray<Event>, earlier?: Loaded): Loaded => {
   const refusals = new Map<number, Reason>()

@@ -1,6 +1,6 @@
-// Temporal adds each marker to a search attribute while that is under 2 KiB, and a replay must stop
-// adding at the same marker. With a patch taken out of the code it would stop later. So once the attribute is half full, the
-// next marker is padded to fill the attribute alone.
+// Temporal adds each marker to a search attribute while the attribute is under 2 KiB, and a replay must stop adding at
+// the same marker. If a deploy took a patch out of the code, the replay would stop later. So once the attribute is half
+// full, the next marker is padded to fill the attribute alone.
 import * as Temporal from "@temporalio/workflow"
 import { byteSize } from "../../internal/text.ts"
 import { secretPrefix } from "../../runtime/model/admission.ts"
@@ -8,17 +8,17 @@ import { droppedPrefix, fetchPrefix, longPrefix, refusedPrefix } from "../../run
 
 const attributeBytes = 2048
 
-/** These begin the names of our own markers, which no deploy takes out. */
+/** The prefixes of our own markers, which no deploy takes out. */
 const ownPrefixes = ["pulse/", droppedPrefix, fetchPrefix, longPrefix, refusedPrefix, secretPrefix]
 
-/** The markers of one run, up to the first of our own that is padded. */
+/** The markers of one run, up to the first padded marker that is our own. */
 interface Recorded {
   readonly names: Set<string>
   bytes: number
   isFull: boolean
 }
 
-/** All runs share a module, but each has its own globals. */
+/** The markers of the current run. All runs share a module, but each run has its own globals. */
 const recordedInRun = (): Recorded =>
   ((globalThis as { pulseMarkers?: Recorded }).pulseMarkers ??= { names: new Set(), bytes: 0, isFull: false })
 
@@ -43,6 +43,9 @@ export const patched = (name: string): boolean => {
   return true
 }
 
-/** Whether to give a command that is `wanted`. A replay gives it just where the original did, whatever its code wants. */
+/**
+ * Whether to issue a command that is `wanted`. A replay issues it exactly where the original run did, whatever the code
+ * wants now.
+ */
 export const asRecorded = (name: string, wanted: boolean): boolean =>
   (wanted || Temporal.workflowInfo().unsafe.isReplaying) && patched(name)

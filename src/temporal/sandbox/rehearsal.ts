@@ -16,7 +16,7 @@ export interface CheckSinks extends Temporal.Sinks {
 
 const { check } = Temporal.proxySinks<CheckSinks>()
 
-/** Reports why the replay has stopped. Temporal's own error has that only inside a dump of its failure. */
+/** Reports why the replay has stopped. Temporal's own error has the reason only inside a dump of its failure. */
 export const reportParking = (problem: string): void => check.rehearsed({ problem, work: [] })
 
 const tryRehearsal = (execution: () => Execution, inbox: ReadonlyArray<RunInput>, again: () => Execution): Rehearsal =>
@@ -25,7 +25,7 @@ const tryRehearsal = (execution: () => Execution, inbox: ReadonlyArray<RunInput>
     (error) => ({ problem: messageOf(error), work: [] })
   )
 
-/** Called in the workflow task that follows the stored history. It reports what would happen, and gives no command. */
+/** Runs in the workflow task that follows the stored history. It reports what would happen, and issues no command. */
 export const rehearseRest = (body: NativeRun, inbox: ReadonlyArray<RunInput>): Promise<never> => {
   check.rehearsed(
     tryRehearsal(
@@ -38,8 +38,9 @@ export const rehearseRest = (body: NativeRun, inbox: ReadonlyArray<RunInput>): P
 }
 
 /**
- * The history of a run that has just been reset leads only to its old failure. So the check sends it the order of its resume,
- * and this reports what the resumed body would do. The steps that the old body has not seen end count as open.
+ * The history of a run that has just been reset leads only to its old failure. So the check sends the run the order of
+ * its resume, and this handler reports what the resumed body would do. A step whose end the old body has not seen
+ * counts as open.
  */
 export const rehearseOnResume = (body: NativeRun, inbox: ReadonlyArray<RunInput>): void =>
   Temporal.setHandler(Temporal.defineSignal<[ResumeOrder]>(pendingResumeSignal), (order) => {

@@ -33,17 +33,18 @@ export interface AttemptHost {
 }
 
 /**
- * Milliseconds between heartbeats to Temporal, so that one may be lost within a lease. A cancellation arrives in the
- * reply to one, so it can be this late. The bound is the longest that a timer can wait.
+ * Milliseconds between heartbeats to Temporal, short enough that one heartbeat may be lost within a lease. A
+ * cancellation arrives in the reply to a heartbeat, so it can be this late. The upper bound is the longest that a timer
+ * can wait.
  */
 const beatInterval = (lease: number | undefined): number => Math.min((lease || Infinity) / 3, 2 ** 31 - 1)
 
-/** Milliseconds until the first heartbeat. An attempt that ends sooner sends none. */
+/** Milliseconds until the first heartbeat. An attempt that ends sooner sends no heartbeat. */
 const firstBeat = 200
 
 /**
- * Temporal routes by task queue alone. So an attempt that this worker has no handler for is handed back at no cost, for a
- * worker that has one. It fails if no other worker may run it, or if its time is up.
+ * Temporal routes by task queue alone. So a worker that has no handler for an attempt hands it over, which uses up no
+ * retry. The attempt fails if no other worker may run it, or if its time is up.
  */
 const withoutHandler = (worker: string, { scheduled, spec }: AttemptInput): Ended => {
   if (typeof scheduled.pin === "string") return { end: noHandler(worker) }
@@ -56,7 +57,7 @@ const tooLate = ({ timeouts }: AttemptInput["spec"]): Ended => ({
   end: { _tag: "Failed", cause: timeoutReason("scheduleToClose", timeouts, 0, undefined) }
 })
 
-/** How an attempt has ended. One that was never admitted has no start. */
+/** How an attempt has ended. An attempt that was never admitted has no `startedAt`. */
 type Ended = Conclusion & Pick<AttemptResult, "startedAt">
 
 const handedBack: Ended = { end: { _tag: "Interrupted" } }
@@ -85,7 +86,7 @@ const runAttempt = async (host: AttemptHost, payload: Schema.Json, input: Attemp
   let startedAt = Date.now()
   if (code === undefined) return withoutHandler(worker, input)
   let progress: Progress | undefined
-  /** How many heartbeats the SDK has been given, and how many of those are known to be over. */
+  /** How many heartbeats the SDK has been given, and how many of them are known to be no longer under way. */
   let [given, settled] = [0, 0]
   // A heartbeat without details would erase the last checkpoint.
   const details = (): Beat => ({ worker, startedAt, seenAt: Date.now(), progress, terms: retrySettingsOf(input) })
@@ -94,7 +95,10 @@ const runAttempt = async (host: AttemptHost, payload: Schema.Json, input: Attemp
     task.heartbeat(details())
     lease.refresh()
   }
-  /** The client confirms a heartbeat. Only the SDK passes a cancellation on. */
+  /**
+   * Sends a heartbeat through the client, which confirms it. Only the SDK's own heartbeat delivers a cancellation, so a
+   * cancelled attempt beats again.
+   */
   const send = Effect.match(
     link.call(() => link.client.activity.heartbeat(task.info.taskToken, details())),
     {
@@ -172,7 +176,7 @@ export const makeActivity =
     const details = [{ ...result, terms: retrySettingsOf(input) }]
     if (end._tag === "Interrupted" && Activity.current().cancellationDetails?.cancelRequested)
       throw new CancelledFailure("Cancelled", details)
-    // A codec encrypts the details, and leaves the message alone.
+    // A codec encrypts the details, but not the message.
     const isPlain = host.link.keyring.current === undefined
     const type = end._tag === "Failed" ? factsOf(end.cause).code : "HANDED_OVER"
     const message = isPlain && end._tag === "Failed" && end.cause._tag === "Failed" ? end.cause.message : type

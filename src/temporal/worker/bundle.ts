@@ -20,7 +20,7 @@ import type { BundleSettings } from "../sandbox/sandbox.ts"
 
 /**
  * Straight after it is configured, Temporal's bundler copies all of `node:fs`, and Node warns that `fs.F_OK` is
- * deprecated. This mutes such warnings for that one turn.
+ * deprecated. This mutes such warnings until the next microtask.
  */
 const quiet: BundlerPlugin = {
   name: "effect-pulse",
@@ -115,7 +115,7 @@ const tryBuild = (module: string | undefined): Effect.Effect<WorkflowBundle, Sto
   })
 }
 
-/** A build takes seconds. A process loads a module only once, so all its workers share one build of that. */
+/** A build takes seconds. A process loads a module only once, so all its workers share one build of that module. */
 const builds = Effect.runSync(
   Cache.makeWith(tryBuild, { capacity: 32, timeToLive: (exit) => (Exit.isSuccess(exit) ? Infinity : 0) })
 )
@@ -137,8 +137,9 @@ const withStatement = (code: string, statement: string): string => {
 }
 
 /**
- * A bundle's code for the queue of gates and lines, which runs no user's code. Temporal's SDK maps a stack to its sources for
- * each promise, and makes several for each signal. A line that has collected signals would spend its five seconds on that.
+ * A bundle's code for the queue of gates and lines, which runs no user's code. Temporal's SDK maps a stack to its
+ * sources for each promise, and makes several for each signal. A line that has collected signals would spend its five
+ * seconds on those stacks.
  */
 export const withoutStacks = (code: string): string => withStatement(code, "Error.stackTraceLimit = 0")
 

@@ -28,7 +28,7 @@ const [runsAtOnce, readsAtOnce] = [1000, 8]
 
 const toStoreError = ({ message }: WorkflowError): StoreError => new StoreError({ message })
 
-/** Replays the runs of one task queue, and gives what each would do next, by its id. */
+/** Replays the runs of one task queue, and gives what each run would do next, by run id. */
 const replayAll = Effect.fnUntraced(function* (
   link: Link,
   code: string,
@@ -77,7 +77,10 @@ const replayAll = Effect.fnUntraced(function* (
   return rehearsals
 })
 
-/** The work of a run of another task list. One that this process cannot read is left to the check of its own list. */
+/**
+ * The work of a run of another task list. A run that this process cannot read is left to the check of its own task
+ * list.
+ */
 const workOfOther = (link: Link, { id }: RunSummary): Effect.Effect<Rehearsal, WorkflowError> =>
   translate(link, id, "").pipe(
     Effect.map(({ events }) => {
@@ -90,7 +93,10 @@ const workOfOther = (link: Link, { id }: RunSummary): Effect.Effect<Rehearsal, W
     )
   )
 
-/** Only a description has the checkpoint of an attempt that is running. */
+/**
+ * Finds a run's problem with a deploy. The run is described first, because only a description has the checkpoint of a
+ * running attempt.
+ */
 const conclude = Effect.fnUntraced(function* (link: Link, deploy: Deploy, id: string, rehearsal: Rehearsal) {
   const hasAttempt = rehearsal.work.some(({ step, taskList }) => step !== undefined && taskList === deploy.taskList)
   const described = hasAttempt ? yield* unlessMissing(makeInspector(link).describe(id)) : undefined

@@ -1,4 +1,5 @@
-// A follow-up is no run yet, so no listing has it. But its start has been acknowledged, and must suit the code of a deploy.
+// A follow-up is not a run yet, so no listing has it. But its start has been acknowledged, and must suit the code of a
+// deploy.
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { type CheckedRun, type Deploy, problemIn } from "../../runtime/contract/check.ts"

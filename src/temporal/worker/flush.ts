@@ -1,5 +1,6 @@
-// The SDK sends its heartbeats one after another, but confirms none. So one that is under way could overwrite a later
-// checkpoint that the client has sent. A flush that follows one goes the same way, and is confirmed by reading it back.
+// The SDK sends its heartbeats one after another, but confirms none. So a heartbeat that is under way could overwrite a
+// later checkpoint that the client has sent. A flush that follows such a heartbeat goes through the SDK too, and is
+// confirmed by reading it back.
 import type { Info } from "@temporalio/activity"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
@@ -9,7 +10,7 @@ import type { Link } from "../connection/link.ts"
 import { decoded } from "../history/nativeEvents.ts"
 import type { Beat } from "../protocol/protocol.ts"
 
-/** Waits until Temporal has an attempt's progress, and says whether the task is still that attempt's. */
+/** Waits until Temporal has an attempt's progress, and returns whether the attempt still holds its task. */
 export const awaitStored = (
   link: Link,
   { activityId, workflowExecution: execution }: Info,

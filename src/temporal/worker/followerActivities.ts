@@ -47,7 +47,7 @@ const checkChild = Effect.fnUntraced(function* (link: Link, { id, key, parentId,
   return { runId: child.runId }
 })
 
-/** The activities that a worker serves beside those of its jobs. */
+/** The activities of the helper workflows, which a worker serves on the queue of its jobs. */
 export const followerActivities = (link: Link): FollowerActivities => ({
   [attacherType]: (requested) => Effect.runPromise(attachChild(link, requested)),
   [arrivalsReaderType]: (input) => Effect.runPromise(readArrivals(link, input)),

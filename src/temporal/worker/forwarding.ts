@@ -1,4 +1,4 @@
-// The job that passes on the signals which a run has left unread, and which the next run's input cannot bring.
+// The job that forwards the signals which a run has left unread, and which the next run's input cannot carry.
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
@@ -19,7 +19,10 @@ import { type Outgoing, sendSignal, startOrSignal, toArguments, trySignal } from
 
 const { definition } = checkActivity(forwardSignals, { payload: Schema.Json })
 
-/** Outlasts any outage. It begins anew after a failure, because a patient link would repeat a start that has arrived. */
+/**
+ * Forwards one signal, through any outage. It starts over after a failure, because a retrying link would repeat a start
+ * that has arrived.
+ */
 const passOn = (link: Link, start: StoredStart, request: Outgoing): Effect.Effect<string, WorkflowError> =>
   Effect.catchReason(
     startOrSignal(link, fromStoredStart(start, request.to), request, undefined),
@@ -35,7 +38,8 @@ const passOn = (link: Link, start: StoredStart, request: Outgoing): Effect.Effec
 const afterEnd = Effect.fnUntraced(function* (link: Link, { first, id, runId, signals }: ForwardInput) {
   yield* outcomeOf(link, id, runId)
   for (const [index, { start, ...message }] of signals.entries()) {
-    // The next run is told the ended one's keys, so the signal needs a new one. That is the same on every attempt.
+    // The next run inherits the ended run's keys, so the signal needs a new key. The new key is the same on every
+    // attempt.
     const key = shortHash(`${runId}\t${signalId(message)}`)
     const request = { ...message, to: id, key, keyless: true, turn: [runId, first + index] as const }
     yield* passOn(link, start!, request)
@@ -49,7 +53,7 @@ const afterContinuing = Effect.fnUntraced(function* (given: Link, { first, id, r
     { until: ({ closeTime }) => closeTime !== undefined, schedule: Schedule.spaced("200 millis") }
   )
   const { next } = yield* translate(link, id, runId)
-  // It has ended after all, and has dealt with these signals as it did.
+  // The run has ended instead of continuing as new, and its ending has dealt with these signals.
   if (next === undefined) return
   const closed = yield* Effect.cached(translate(link, id, next))
   for (const [index, { start, ...message }] of signals.entries()) {
@@ -60,7 +64,7 @@ const afterContinuing = Effect.fnUntraced(function* (given: Link, { first, id, r
   }
 })
 
-/** The activity of that job. */
+/** The activity of the forwarding job. */
 export const forwarder = (link: Link): ActivityCode => ({
   definition,
   run: (payload) => {

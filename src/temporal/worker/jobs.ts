@@ -1,5 +1,5 @@
 // A job, like a schedule that is created at run time, is one of Temporal's workflows on a queue beside its task list. A
-// worker serves that queue only once one has come, because doing so takes a bundle and a sandbox.
+// worker serves that queue only once such a workflow has come, because serving it needs a bundle and a sandbox.
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import type { Link } from "../connection/link.ts"
@@ -11,8 +11,8 @@ const resetStickyQueue = 13
 const emptyAnswer = { completedType: 1, queryResult: { payloads: [] } }
 
 /**
- * Waits until a queue has a workflow task, and gives that back for a real worker to take. A query cannot be given back, so it
- * gets an empty answer, and `askWorker` repeats it.
+ * Waits until a queue has a workflow task, and gives the task back for a real worker to take. A query cannot be given
+ * back, so it gets an empty answer, and `askWorker` repeats it.
  */
 export const awaitFirstJob = (link: Link, queue: string, identity: string): Effect.Effect<void> => {
   const { options, workflowService } = link.client

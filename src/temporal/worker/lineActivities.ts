@@ -1,4 +1,5 @@
-// What a worker does for lines: it reads what has become of a line's first run, and reports what ends on this worker.
+// What a worker does for lines: it reads what has become of a line's first run, and reports the runs and attempts that
+// end on this worker.
 import type { Context as Activity } from "@temporalio/activity"
 import type { WorkflowExecutionDescription } from "@temporalio/client"
 import type { WorkflowInfo } from "@temporalio/workflow"
@@ -39,7 +40,7 @@ const attemptsOf = (
     attempts.map(({ name, stopsBy }): OpenAttempt => [name, stopsBy - Date.now()]).filter(([, left]) => left > 0)
   )
 
-/** The one of Temporal's runs that a run has come to by `continueAsNew`, unless retention has removed that. */
+/** The latest of Temporal's runs that a member has become by `continueAsNew`, unless retention has removed that run. */
 const continuationOf = Effect.fnUntraced(function* (
   link: Link,
   { id, runId }: Member,
@@ -47,7 +48,7 @@ const continuationOf = Effect.fnUntraced(function* (
 ): Effect.fn.Return<WorkflowExecutionDescription | undefined, WorkflowError> {
   const found = latest?.runId === runId ? latest : yield* unlessMissing(describeOne(link, id, runId))
   if (found?.status.name !== "CONTINUED_AS_NEW") return found
-  // Unless the latest comes from a reset, it has been released already, and the runs in between need not be read.
+  // Unless the latest run comes from a reset, it has been released already, and the runs in between need not be read.
   const isSameChain = latest && latest !== found && firstRunIdOf(latest) === firstRunIdOf(found)
   if (isSameChain && !latest.raw.workflowExtendedInfo?.lastResetTime)
     return yield* continuationOf(link, { id, runId: latest.runId }, latest)
@@ -67,7 +68,8 @@ const judge = Effect.fnUntraced(function* (
   first: First
 ): Effect.fn.Return<Checked, WorkflowError> {
   const { isReleased, id } = first
-  // This is read before the dismissal, so a run that is dismissed and then resumed is never taken for one that holds its line.
+  // The run is read before its dismissal, so a run that is dismissed and then resumed is never thought to hold its
+  // line.
   const latest = yield* unlessMissing(findRun(link, id))
   const found = yield* continuationOf(link, first, latest)
   const run = found ? summary(found) : removed({ id, runId: first.runId })
@@ -79,17 +81,17 @@ const judge = Effect.fnUntraced(function* (
     first: runId === undefined ? undefined : { id, runId, isReleased: false },
     attempts
   })
-  // Temporal's own reset terminates an open run, and the new one keeps the place.
+  // Temporal's own reset terminates an open run, and the new run keeps the place.
   if (run.status === "terminated") return takenBy(yield* resetOf(link, id, run.key))
   const mayHold = isReleased && failedStatuses.includes(run.status) && !known.continues
   if (!mayHold || (yield* withDismissal(link, run)).dismissed) return takenBy(undefined)
-  // It has been resumed or replaced.
+  // The failed run has been resumed or replaced.
   if (latest && latest.runId !== run.key) return takenBy(lineIn(latest.memo) === line ? latest.runId : undefined)
   yield* noteHolder(link, line, run)
   return { first: { ...known, holds: true }, attempts }
 })
 
-/** A run that Temporal's own reset has terminated goes on. */
+/** Whether a member has ended. A run that Temporal's own reset has terminated goes on, and so has not ended. */
 const hasEnded = (link: Link, { id, runId }: Member): Effect.Effect<boolean, WorkflowError> =>
   Effect.map(unlessMissing(describeOne(link, id, runId)), (found) => {
     const isReset = found?.status.name === "TERMINATED" && found.raw.workflowExtendedInfo?.resetRunId

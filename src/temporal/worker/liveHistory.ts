@@ -11,7 +11,9 @@ import { pendingResumeSignal, resetReaderType, type ResumeOrder } from "../proto
 /** Temporal's numbers for some types of event. */
 const eventTypes = { taskScheduled: 5, taskStarted: 6, signaled: 26 }
 
-/** The order of a history's latest resume, unless a workflow task has been completed since the run has read it. */
+/**
+ * The order of a history's latest resume, unless the run has read that order and has since completed a workflow task.
+ */
 const pendingOrder = (events: ReadonlyArray<NativeEvent>): ResumeOrder | undefined => {
   const since = events.slice(Math.max(0, events.findLastIndex(resumeIn)))
   const read = since.findIndex(
@@ -22,8 +24,8 @@ const pendingOrder = (events: ReadonlyArray<NativeEvent>): ResumeOrder | undefin
 }
 
 /**
- * A history that ends with a workflow task which starts now, and brings all that the body has not been given yet. Temporal wakes
- * a workflow only for an input, so it has a signal that changes nothing.
+ * A history that ends with a workflow task which starts now, and brings all inputs that the body has not been given
+ * yet. Temporal wakes a workflow only for an input, so the task also has a signal that changes nothing.
  */
 export const withNextTask = (stored: ReadonlyArray<NativeEvent>): Array<NativeEvent> => {
   const events = stored.at(-1)!.workflowTaskStartedEventAttributes ? stored.slice(0, -1) : [...stored]
@@ -81,7 +83,7 @@ const settledHistory = Effect.fnUntraced(function* (link: Link, id: string) {
   })
 })
 
-/** The history of the run that has an id now, unless that has ended. */
+/** The history of the run that has this id now, unless that run has ended. */
 export const liveHistory = (link: Link, id: string): Effect.Effect<Array<NativeEvent> | undefined, WorkflowError> =>
   Effect.flatMap(settledHistory(link, id), (events) => {
     const last = events.at(-1)

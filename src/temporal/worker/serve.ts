@@ -63,19 +63,23 @@ import type { Sinks } from "../sandbox/sandbox.ts"
 import { retentionProblem, warnIfKeptLonger } from "../client/retention.ts"
 import { answerAboutKey } from "../client/signalKeys.ts"
 
-/** Temporal warns of each of its workers that has only activities or only workflows. Some of ours always do. */
+/**
+ * Drops Temporal's warning about a worker that has only activities or only workflows, as some of our workers always do.
+ */
 class Logger extends Temporal.DefaultLogger {
   override log(...[level, message, meta]: Parameters<Temporal.DefaultLogger["log"]>): void {
     if (!/^No (workflows|activities) registered/.test(message)) super.log(level, message, meta)
   }
 }
 
-/** Temporal's default, without its warning for each marker that follows the padded one of markers.ts. */
+/**
+ * Temporal's default log filter, without the warning for each marker that follows a padded marker (see `markers.ts`).
+ */
 const coreLogs = `${Temporal.makeTelemetryFilterString({ core: "WARN", other: "ERROR" })},temporalio_sdk_core::worker::workflow::machines::patch_state_machine=ERROR`
 
 /**
  * Keeps Temporal from handling the process's signals, which Effect does. If the app has installed Temporal's runtime
- * already, that one stays.
+ * already, that runtime stays.
  */
 export const setUpRuntime = Effect.ignore(
   Effect.try(() =>
@@ -137,8 +141,8 @@ const checkHandlers = (registry: Registry, bundled: ReadonlyMap<string, unknown>
 }
 
 /**
- * Nothing says beforehand whether a body sets labels, so a worker starts without their attribute. A query shows whether
- * that is there, because Temporal Cloud lets no worker list the attributes.
+ * Warns if the namespace lacks the search attribute of labels. Nothing says beforehand whether a body sets labels, so
+ * the worker starts all the same. The check is a query, because Temporal Cloud lets no worker list the attributes.
  */
 const checkAttribute = ({ call, client }: Link): Effect.Effect<void> =>
   call(() => client.workflow.count(`WorkflowId = 'pulse' AND ${labelsKey.name} = 'pulse'`)).pipe(
@@ -169,7 +173,10 @@ const connect = Effect.fnUntraced(function* (endpoint: Endpoint) {
   return connection
 })
 
-/** Creates one of Temporal's workers, which runs until the Scope closes. It gives a wait for why it stopped sooner. */
+/**
+ * Creates one of Temporal's workers, which runs until the Scope closes. The result waits for the error with which the
+ * worker stops sooner.
+ */
 const launch = (options: Temporal.WorkerOptions): Effect.Effect<Effect.Effect<unknown>, never, Scope.Scope> =>
   Effect.acquireRelease(
     Effect.promise(async () => {
@@ -184,8 +191,8 @@ const launch = (options: Temporal.WorkerOptions): Effect.Effect<Effect.Effect<un
   ).pipe(Effect.map(({ stopped }) => Effect.promise(() => stopped)))
 
 /**
- * Keeps a worker running until the Scope closes. Temporal stops one for good once its polls have been denied for a
- * minute, so another takes its place when the namespace can be reached again.
+ * Keeps a worker running until the Scope closes. Temporal stops a worker for good once its polls have been denied for a
+ * minute, so a new worker replaces it when the namespace can be reached again.
  */
 const keepRunning = Effect.fnUntraced(function* (link: Link, options: Temporal.WorkerOptions) {
   let stopped = yield* launch(options)

@@ -11,7 +11,7 @@ import { exportedHandlers } from "../protocol/exportedHandlers.ts"
 /** A module, with the workflows that it exports. */
 export interface WorkflowsModule extends Pick<Registry, "workflows"> {
   readonly path: string
-  /** Adds its handlers to a worker's own. */
+  /** Adds the module's handlers to a worker's own handlers. */
   readonly besides: <H extends Handlers>(handlers: H) => H
 }
 

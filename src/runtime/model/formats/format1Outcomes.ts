@@ -27,7 +27,7 @@ export const inferFatalFailure = (
   failures: ReadonlyArray<Entry>,
   outcome: Outcome
 ): Entry | undefined => {
-  // A body may make a declared error that equals a step's. A built-in one it can only pass on.
+  // A body may create a declared error that equals a step's error. It can only pass a built-in error on.
   const isBuiltIn = outcome._tag === "Failed" && !outcome.declared
   const passedOn = isBuiltIn ? failures.findLast(([, event]) => hasErrorOf(outcome, event)) : undefined
   const last = failures.at(-1)

@@ -1,4 +1,4 @@
-// Format 1 stored values that are now refused: those that are too deep, and those that decode to another value.
+// Format 1 stored values that are now refused: values that are too deep, and values that decode to another value.
 import * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
 import type { Codec, CodecError } from "../codec.ts"

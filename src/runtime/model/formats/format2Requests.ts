@@ -28,5 +28,8 @@ export const withAddresses = (stored: Event): Event => {
   }
 }
 
-/** The name of an address in a marker of format 2. Temporal compares markers itself, so a replay has to give the same. */
+/**
+ * The name of an address in a marker of format 2. Temporal compares markers itself, so a replay has to give the same
+ * name.
+ */
 export const format2Name = ({ request, signal }: Address): string => (request ? mark + signal : signal)

@@ -12,13 +12,16 @@ const since = {
   waitsForChildren: 3,
   /** The run's timeout cancels the body. Before, it ended the run at once. */
   cancelsOnTimeout: 3,
-  /** A promise, a callback, `fetch` or secure chance parks the run before it acts. Before, only a wait for one did. */
+  /**
+   * A promise, a callback, `fetch` or secure randomness parks the run before it acts. Before, only a wait for one
+   * parked it.
+   */
   stopsSideEffects: 3,
   /** Each signal's name has keys of its own. Before, all names shared them. */
   keysByName: 3,
   /** A marker names a request by its update. Before, a request was a signal with a mark in its name. */
   hasRequests: 3,
-  /** On Temporal, history has digests of payloads and answers, and the run's memo has its unread signals. */
+  /** On Temporal, history has digests of payloads and answers, and the run's memo has the unread signals. */
   recordsDigests: 3,
   /** On Temporal, `Date` and `Math.random` are the run's own, as elsewhere. Before, they were Temporal's. */
   hasRunGlobals: 3,
@@ -26,15 +29,18 @@ const since = {
   hasGates: 3,
   /** On Temporal, a child attaches to the ended run that has its id. Before, it was refused. */
   attachesChildren: 3,
-  /** `pages` resolves a next URL against its page, and tells a scroll from a loop. Before, a next URL was a call's. */
+  /**
+   * `pages` resolves a next URL against its page, and tells a scroll from a loop. Before, a next URL was resolved like
+   * a call's URL.
+   */
   resolvesPages: 3,
   /** `waitFor` wants a stable file and lasts through outages, and a watch retries a look until it works. */
   guardsFiles: 3,
-  /** A schedule takes all its orders before it looks at its ticks. Before, it took one order or else one tick. */
+  /** A schedule takes all its orders before it handles its ticks. Before, it took one order or else one tick. */
   drainsOrders: 3
 }
 
-/** Which of those rules hold for a body. */
+/** Which rules hold for a body. */
 export type Rules = { readonly [Rule in keyof typeof since]: boolean }
 
 const rulesOfFormat = (format: number): Rules => Record.map(since, (first) => format >= first)
