@@ -55,7 +55,7 @@ export interface Options {
    */
   readonly encryption?: Encryption | undefined
   /**
-   * A key, or an Effect that gives the current one. That runs every 5 seconds, and whenever a call is denied.
+   * A key, or an Effect that gives the current key. The Effect runs every 5 seconds, and whenever a call is denied.
    *
    * If the Effect fails, the last key stays in use. Keep the old key valid for some seconds more, because a worker
    * whose report is denied loses that attempt. A worker that is denied for a minute shows in `Engine.health`, and
@@ -160,7 +160,7 @@ export const layer = <E = never, R = never>(
 export interface WorkerOptions<H extends Handlers> extends Worker.Options<H> {
   /**
    * The file that exports the workflow handlers and schedules, on their own or in arrays. It is bundled for Temporal's
-   * sandbox, so it must import nothing that needs Node. They need not be among `handlers` as well.
+   * sandbox, so it must import nothing that needs Node. These handlers need not be among `handlers` as well.
    *
    * Bundling takes a few seconds when the worker starts. The sandbox has no `Buffer`, `process`, `crypto` or
    * `structuredClone`.

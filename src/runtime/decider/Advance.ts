@@ -8,24 +8,24 @@ import type { OpenActivity, OpenChild, OutboundRequest } from "./Steps.ts"
 import type { Answer } from "./Answers.ts"
 import type { EntryChanges } from "./Published.ts"
 
-/** Gives a run its inputs one at a time, because which comes next may depend on what the body waits for by then. */
+/** Gives a run its inputs one at a time, because the next input may depend on what the body waits for by then. */
 export interface Inputs {
-  /** The next input. `"later"` means that there is one, but it is not at hand, so time must not move on either. */
+  /** The next input. `"later"` means that an input exists but is not loaded yet, so the run's time must not advance. */
   peek(): RunInput | "later" | undefined
   shift(): void
-  /** Whether signals of this channel are being kept back, one of them sent by the time `by`. */
+  /** Whether the inbox is keeping back a signal of this channel that was sent by the time `by`. */
   has(channel: Channel, by?: number): boolean
-  /** When the next input happened that is no signal. */
+  /** The time of the next input that is not a signal. */
   nextOtherAt(): number
-  /** Whether one of them was sent by a time, and a later input or a timer may have gone ahead of it. */
+  /** Whether a kept-back signal was sent by the time `by`, and a later input or a timer may have overtaken it. */
   hasPassed(channel: Channel, by: number): boolean
-  /** Counts all that are kept back as passed. */
+  /** Marks all kept-back signals as overtaken, for `hasPassed`. */
   passAll(): void
-  /** The references of the `DiscardSignal`s that have come. */
+  /** The references of the `DiscardSignal` inputs that have arrived. */
   readonly discards: ReadonlyArray<string>
 }
 
-/** Inputs that are all at hand. */
+/** The `Inputs` for an array, which keeps no signal back. */
 export const allOf = (inputs: ReadonlyArray<RunInput>): Inputs => {
   let next = 0
   return {
@@ -39,7 +39,7 @@ export const allOf = (inputs: ReadonlyArray<RunInput>): Inputs => {
   }
 }
 
-/** What one batch of inputs has led to. It has to be stored before any of it may take effect. */
+/** The result of one batch of inputs. The engine must store an advance before any part of it takes effect. */
 export class Advance {
   /** The new events. They are turned into JSON at once, before the body can change a value. */
   readonly events: Array<string> = []
@@ -47,7 +47,7 @@ export class Advance {
   /** The activities that need a task for their next attempt. */
   readonly schedule = new Set<OpenActivity>()
   readonly cancelTasks: Array<number> = []
-  /** The tasks that are due now, whatever their backoff. */
+  /** The tasks that become due now, even if their backoff has not passed. */
   readonly hastenTasks: Array<number> = []
   readonly timers: Array<EventOf<"TimerStarted" | "TimerCancelled">> = []
   readonly outbound: Array<OutboundRequest> = []
@@ -59,13 +59,13 @@ export class Advance {
   readonly drained: Array<Channel> = []
   entryChanges: EntryChanges | undefined
   readonly answers: Array<Answer> = []
-  /** When the latest input or timer that the body was given had happened. */
+  /** The time of the latest input or timer that the body was given. */
   reached = -Infinity
-  /** It stopped before everything was taken in and recorded, so another has to follow. */
+  /** Set if the advance stopped before it had recorded all inputs and commands, so another advance must follow. */
   isPartial = false
   outcome: Outcome | undefined
-  /** What the run is retrying after this advance, or has failed by. */
+  /** The activity failure that the run is retrying after this advance, or that has ended the run. */
   failure: Failure | undefined
-  /** The last of `events`, if the body is to start afresh. This execution is then over. */
+  /** The last of `events`, if the run continues as new. The `Execution` that made this advance is then over. */
   continued: EventOf<"ContinuedAsNew"> | undefined
 }

@@ -27,12 +27,12 @@ import { lastResumedAt } from "../model/runTimeout.ts"
 import { addressIn, type Channel, channelOf, namesOf } from "../model/update.ts"
 import { digestOfAnswer, turnedAway } from "./Answers.ts"
 
-/** What a replay needs, with the defaults and the jitter for new events. */
+/** The options of a replay, plus the defaults and the jitter that new events need. */
 export interface ExecutionOptions extends ReplayOptions, Defaults {
   readonly drawWait: DrawWait
   /** `false` on an engine that has timers of its own, and delivers `TimerFired` as an input. */
   readonly firesTimers?: boolean
-  /** When the run got its turn in its line. A job's call is not due before then. */
+  /** When the run became the first of its line. A job's call is not due before that time. */
   readonly dueAt?: number | undefined
   /** An advance stops once its events have this many bytes. */
   readonly maxBytes?: number
@@ -42,37 +42,37 @@ export interface ExecutionOptions extends ReplayOptions, Defaults {
 
 const tooLong = aborted({ _tag: "HistoryTooLong", limit: eventLimit })
 
-/** `receiveAll` leaves signals in the inbox once a history has room for only so many more events. */
+/** `receiveAll` leaves signals in the inbox once the history has room for only this many more events. */
 const spareEvents = 5000
 
 /**
- * A run in memory. It turns inputs into events, hands those to the body, and records the body's commands. It does no
- * I/O.
+ * A run in memory. It turns inputs into events, delivers the events to the body, and records the body's commands. It
+ * does no I/O.
  */
 export class Execution {
   readonly steps: Steps
   readonly started: EventOf<"RunStarted">
   readonly #replay: Replay
   readonly #options: ExecutionOptions
-  /** The calls in its whole history. Only a run that has been resumed needs them. */
+  /** The calls in the run's whole history. Only a run that has been resumed needs them. */
   readonly #calls: Calls | undefined
   readonly #voidedCalls: Array<Call>
   /** Events that follow at once from what the body has asked for. */
   readonly #immediate: Array<Event> = []
-  /** The position of the next event, and the one at which the history is full. */
+  /** The position of the next event. The history is full when it reaches `#fullAt`. */
   #position: number
   readonly #fullAt: number
-  /** The resume that is still to be carried out, the events that it has voided, and the requests that have an answer. */
+  /** A resume that is not carried out yet, the events that it has voided, and the keys of the answered requests. */
   #resumed: readonly [EventOf<"Resumed">, Array<Entry>, Set<string>] | undefined
   readonly #resumedAt: number | undefined
-  /** The time up to which the body has been given what has happened. */
+  /** The body has been given all inputs and timers up to this time. */
   #reached: number
   #advance = new Advance()
   #continuation: { readonly payload: Schema.Json } | undefined
 
   /**
-   * Replays a history. Check `problem` afterwards. If that has been `replayed` already, only its voided events need
-   * their values.
+   * Replays a history. Check `problem` afterwards. If the caller passes a finished replay as `replayed`, only the
+   * voided events of `history` need their values.
    */
   constructor(options: ExecutionOptions, history: ReadonlyArray<Event>, replayed?: Replay) {
     const effective = inEffect(history)
@@ -94,34 +94,34 @@ export class Execution {
     } else this.#advance.outbound.push(...this.steps.outbound.values())
   }
 
-  /** Why the run cannot go on with this code. Nothing that `advance` returned with it may be stored. */
+  /** Why the run cannot go on with this code. Once this is set, the result of `advance` must not be stored. */
   get problem(): string | undefined {
     return this.#replay.decider.sandbox.problem
   }
 
-  /** What the body has thrown, if that is why. */
+  /** The exception that the body has thrown, if an exception caused `problem`. */
   get thrown(): { readonly bug: unknown } | undefined {
     return this.#replay.decider.sandbox.thrown
   }
 
-  /** Whether that is because the body kept the event loop for too long. */
+  /** Whether `problem` is that the body blocked the event loop for too long. */
   get hasSpun(): boolean {
     return this.#replay.decider.sandbox.hasSpun
   }
 
-  /** How many events its history has. */
+  /** The number of events in the run's history. */
   get length(): number {
     return eventLimit - 1 - (this.#fullAt - this.#position)
   }
 
-  /** What its tasks say about it now. */
+  /** The facts about the run that each new task carries. */
   get forTasks(): RunOfTask {
     const { trace, workflow } = this.started
     const { published, refusesSecrets } = this.#replay.decider
     return { runId: this.#options.runId, workflow, trace, refusesSecrets, ...withLabels(published.labels) }
   }
 
-  /** The signals in its history that the body has not taken. */
+  /** The signals in the history that the body has not taken. */
   get untaken(): Array<SignalMessage> {
     return this.#replay.decider.mailbox.untaken
   }
@@ -130,29 +130,29 @@ export class Execution {
     return this.#replay.decider.mailbox.size
   }
 
-  /** The codec with which its body has last asked for each channel. */
+  /** The codec that the body last used for each channel. */
   get signalCodecs(): ReadonlyMap<Channel, Codec> {
     return this.#replay.decider.mailbox.codecs
   }
 
-  /** The signal that its `problem` is about, if it is about one that does not fit its Schema. */
+  /** The signal that does not fit its Schema, if such a signal caused `problem`. */
   get misfit(): SignalMessage | undefined {
     return this.#replay.decider.mailbox.misfit
   }
 
-  /** The execution that takes its place after `continueAsNew`. */
+  /** The execution that replaces this one after `continueAsNew`. */
   continuedBy(event: EventOf<"ContinuedAsNew">): Execution {
     return new Execution(this.#options, [this.started, event])
   }
 
-  /** Whether the body is paused for signals that its inbox has kept back. It then takes no other input. */
+  /** Whether the body is paused for signals that the inbox has kept back. A paused body takes no other input. */
   get isFetching(): boolean {
     return this.#replay.decider.fetching !== undefined && !this.#hasEnded
   }
 
   /**
-   * Whether the first waiting signal of a channel is to be recorded now. That is so if the body needs it, and for the oldest of
-   * all signals while the mailbox has room. A run that has ended takes them all, to keep them on record.
+   * Whether to record the first waiting signal of a channel now. A signal is recorded if the body needs it, or if it is
+   * the oldest of all signals and the mailbox has room. A run that has ended takes all signals, to keep them on record.
    */
   takesSignal(channel: Channel, { at, bytes, isOldest }: { at: number; bytes: number; isOldest: boolean }): boolean {
     const { fetching, mailbox } = this.#replay.decider
@@ -189,13 +189,13 @@ export class Execution {
     return advance
   }
 
-  /** Whether the body might not have ended as it did in this advance, had it been given in time a signal that was sent `at`. */
+  /** Whether a signal that was sent `at` might have changed this ending, if the body had received it in time. */
   hasMissedSignal(ending: Advance, channel: Channel, at: number): boolean {
     const isAwaited = this.steps.awaitedSignals.some((address) => channelOf(address) === channel)
     return (at < ending.reached && isAwaited) || ending.drained.includes(channel)
   }
 
-  /** Makes the next advance go on from an ending that could not be stored. */
+  /** Restores an ending that the store has refused, so that the next advance adds to it. */
   takeBack(ending: Advance): void {
     this.#advance = ending
   }
@@ -208,7 +208,10 @@ export class Execution {
     return this.#advance.bytes >= (this.#options.maxBytes ?? Infinity)
   }
 
-  /** If a signal was sent before the next timer or other input, moves the body's time on to just before that, and says so. */
+  /**
+   * If a signal was sent before the next timer or other input, advances the run's time to just before that timer or
+   * input. Returns whether there was such a signal.
+   */
   #skipTo(channel: Channel, inputs: Inputs, now: number): boolean {
     const until = Math.min(now, this.steps.timers.first?.at ?? now, inputs.nextOtherAt())
     if (!inputs.has(channel, until)) return false
@@ -217,7 +220,9 @@ export class Execution {
     return true
   }
 
-  /** Takes in the earliest timer or input, and says whether there was one. The timer of a `receiveAll` comes last. */
+  /**
+   * Takes in the earliest timer or input, and returns whether there was any. The timer of a `receiveAll` comes last.
+   */
   #takeNext(inputs: Inputs, now: number): boolean {
     const input = inputs.peek()
     if (input === "later") return false
@@ -230,7 +235,7 @@ export class Execution {
     } else if (timer !== undefined && timer.at <= Math.min(input?.at ?? now, now) && !draining.has(timer.item)) {
       this.#takeInput({ _tag: "TimerFired", at: timer.at, step: timer.item }, now)
     } else if (input?._tag === "Signal" && this.#position >= this.#fullAt) {
-      // It stays in the inbox, where the run's ending finds it.
+      // The signal stays in the inbox, where the run's ending finds it.
       this.#advance.outcome ??= tooLong
       return false
     } else if (input !== undefined) {
@@ -242,7 +247,8 @@ export class Execution {
       const isCut = inputs.has(drain[1])
       this.#advance.drained.push(drain[1])
       this.#takeInput({ _tag: "TimerFired", at: now, step: drain[0] }, now)
-      // As a body's last step, `receiveAll` promises to miss nothing.
+      // A `receiveAll` that is the body's last step must miss no signal, so the run fails if the history has no room
+      // for all.
       if (isCut && this.#advance.outcome?._tag === "Succeeded") this.#advance.outcome = tooLong
     }
     return true
@@ -283,7 +289,10 @@ export class Execution {
     }
   }
 
-  /** Records what the body has asked for. If nothing else has to follow, a full advance leaves the rest to the next. */
+  /**
+   * Records the body's commands. With `mayStop`, a full advance leaves the remaining commands to the next advance,
+   * unless an immediate event must follow.
+   */
   #applyCommands(at: number, mayStop: boolean): void {
     const { decider, newPatches } = this.#replay
     while (!this.#hasEnded) {
@@ -301,7 +310,10 @@ export class Execution {
     }
   }
 
-  /** An end that a resume repeats may find that the body has cancelled its step meanwhile. */
+  /**
+   * Whether an event ends a step that is no longer open. The body may cancel a step before a resume has repeated its
+   * end.
+   */
   #isStale(event: Event): boolean {
     return isEnd(event) && !this.steps.isOpen(event.step)
   }
@@ -329,7 +341,7 @@ export class Execution {
     if (index === -1) return this.#record(event)
     const call = this.#voidedCalls.splice(index, 1)[0]!
     const { checkpoint, id, key, request } = call
-    // It keeps the key that it had, and takes over no other.
+    // The repeated call keeps the key that it had before the resume, and takes over no other call's key.
     const { callKey: _, ...asked } = event as Request & { callKey?: string }
     const had = {
       ...("id" in request && { id: request.id }),

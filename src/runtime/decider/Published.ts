@@ -3,22 +3,25 @@ import { isSameData } from "../../internal/roundTrip.ts"
 import type { Labels } from "../model/labels.ts"
 import type { Reason } from "../model/WorkflowError.ts"
 
-/** What a body has told the outside since its run's last write. None of it is a step. */
+/** The states and labels that a body has set since its run's last write. Setting them is not a step. */
 export interface EntryChanges {
   readonly states: ReadonlyMap<string, Schema.Json>
-  /** All of them, if any has changed. */
+  /** All labels, if any label has changed. */
   readonly labels: Labels | undefined
 }
 
-/** An engine's own bounds on a run's states and labels. Each gives the reason why it cannot store a value, if it cannot. */
+/**
+ * An engine's own bounds on a run's states and labels. Each method returns a reason if the engine cannot store the
+ * value.
+ */
 export interface EntryBounds {
   admitState(name: string, value: Schema.Json): Reason | undefined
   admitLabels(labels: Labels): Reason | undefined
 }
 
 /**
- * A body's states and labels. A replay sets them again, so the next write has them all, also those that the code has
- * only just begun to set.
+ * A body's states and labels. A replay sets them again, so the next write stores them all, including any that a deploy
+ * has added to the code.
  */
 export class Published {
   /** The annotations of the body's logs and spans, which change with its labels. */
@@ -29,7 +32,7 @@ export class Published {
   #states: Map<string, Schema.Json> | undefined
   readonly #own: Readonly<Record<string, string>>
 
-  /** In its logs, labels go before the annotations `ofWorker`, and its `own` before both. */
+  /** In logs, the run's `own` annotations override its labels, and the labels override the annotations `ofWorker`. */
   constructor(labels: Labels, ofWorker: Readonly<Record<string, unknown>>, own: Readonly<Record<string, string>>) {
     this.#own = own
     this.#labels = labels
@@ -48,12 +51,12 @@ export class Published {
     Object.assign(this.ofSpans, labels)
   }
 
-  /** The value is copied, because the body may change it before it is stored. */
+  /** Sets a state. The value is copied, because the body may change it before it is stored. */
   setState(name: string, value: Schema.Json): void {
     ;(this.#states ??= new Map()).set(name, JSON.parse(JSON.stringify(value)))
   }
 
-  /** What has changed since the last call, added to what was taken `before` and has not been stored. */
+  /** Returns the changes since the last call, merged with the changes from `before`, which have not been stored. */
   takeChanges(before: EntryChanges | undefined): EntryChanges | undefined {
     if (this.#states === undefined && !this.#hasNewLabels) return before
     const states = new Map([...(before?.states ?? []), ...(this.#states ?? [])])

@@ -1,4 +1,5 @@
-// A run in memory that is given its inputs, and is then led on with made-up ones.
+// A run in memory for a check of new code. It gets its real inputs first, and then made-up inputs that lead its body
+// on.
 import * as Arr from "effect/Array"
 import * as Result from "effect/Result"
 import { anyValue, type Codec } from "../model/codec.ts"
@@ -9,13 +10,16 @@ import type { Execution } from "./Execution.ts"
 import { doesNotFit } from "./Receiver.ts"
 import type { Steps } from "./Steps.ts"
 
-/** A body gets so many inputs at a time. `continueAsNew` copies all signals that it has been given and has not taken. */
+/**
+ * How many inputs a body gets at a time. The bound matters because `continueAsNew` copies all signals that the body has
+ * been given and has not taken.
+ */
 const inputsAtOnce = 100
 
-/** A body is followed through so many steps, or restarts, in which it takes none of its waiting signals. */
+/** The rehearsal stops after this many steps or continuations in which the body takes none of its waiting signals. */
 const mostIdleSteps = 30
 
-/** If no signal waits, it is followed through so many steps in which it needs no handler that it has not needed before. */
+/** If no signal waits, the rehearsal stops after this many steps in which the body needs no new handler. */
 const mostFamiliarSteps = 5
 
 /** The end of the first step that a body waits for, with a made-up result. */
@@ -30,12 +34,12 @@ const endOfStep = ({ activities, outboundByTask }: Steps, at: number): RunInput 
 /** A run that is given inputs, across `continueAsNew`. */
 export class Rehearsed {
   execution: Execution
-  /** Set once it has ended, has parked, or has restarted too often to follow. */
+  /** Set once the run has ended, has parked, or has continued as new too often to follow. */
   isOver: boolean
-  /** Set once it has been led on from a wait that either a signal or a timer could have ended. */
+  /** Set once the rehearsal has ended a wait that either a signal or a timer could have ended. */
   hadChoice = false
   readonly #discards: ReadonlyArray<string>
-  /** The codecs of the signals that its earlier bodies have asked for. */
+  /** The codecs of the signals that the run asked for before it continued as new. */
   readonly #earlierCodecs = new Map<Channel, Codec>()
   #now: number
 
@@ -53,8 +57,9 @@ export class Rehearsed {
   }
 
   /**
-   * Only a body knows the Schemas of its signals, and the handlers that it will need. So it is led on with made-up results.
-   * `hasNewSteps` is shown its open steps after each. Whatever else goes wrong on the way may be due to a made-up value.
+   * Leads the body on with made-up results, because only the body knows the Schemas of its signals and the handlers
+   * that it will need. `hasNewSteps` is called with the open steps after each result. Other errors are ignored, since a
+   * made-up value may have caused them.
    */
   leadOn(first: "signals" | "timers", hasNewSteps: (steps: Steps) => boolean): void {
     const madeUp: Array<Channel> = []
@@ -67,7 +72,10 @@ export class Rehearsed {
     })
   }
 
-  /** Why a stored signal would park it. One that it has not come to is held against the Schema that it last used for that name. */
+  /**
+   * Why a stored signal would park the run. A signal that the body has not reached is checked against the Schema that
+   * the body last used for that name.
+   */
   get signalProblem(): string | undefined {
     const { misfit, problem, signalCodecs, untaken } = this.execution
     if (misfit !== undefined && misfit.value !== anyValue) return problem
@@ -92,13 +100,16 @@ export class Rehearsed {
     }
   }
 
-  /** Moves the time on to its next timer. */
+  /** Advances the time to the run's next timer, and fires it. */
   #fireTimer(): void {
     const { at, item: step } = this.execution.steps.timers.first!
     this.#take([{ _tag: "TimerFired", at, step }], (this.#now = Math.max(this.#now, at)))
   }
 
-  /** Ends one of its waits, and says whether it had any. A signal is made up a second time only if no timer runs. */
+  /**
+   * Ends one of the body's waits, and returns whether there was any. The same signal is made up a second time only if
+   * no timer is running.
+   */
   #endWait(first: "signals" | "timers", madeUp: Array<Channel>): boolean {
     const [{ steps }, at] = [this.execution, this.#now]
     const end = endOfStep(steps, at)

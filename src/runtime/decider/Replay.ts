@@ -17,26 +17,38 @@ export interface ReplayOptions extends Omit<
   DeciderOptions,
   "code" | "patched" | "roundsIntegers" | "trace" | "labels" | "rules" | "heldLines"
 > {
-  /** A job needs none. */
+  /** The workflow's code. A job needs no code. */
   readonly code: DeciderOptions["code"] | undefined
   /** Whether the body may hold a secret, so that a mismatch must quote no value. It is `isEncrypted` if left out. */
   readonly hasSecrets?: boolean
   /** Answers `Workflow.patched` on an engine that records version markers itself. */
   readonly patched?: (name: string, wanted: boolean) => boolean
-  /** The key of a call that has taken over no other's, on an engine that makes it in its own way. */
+  /**
+   * Makes the key of a call that has not taken over another call's key. Only an engine with its own scheme for keys
+   * sets this.
+   */
   readonly callKeyOf?: (open: OpenActivity) => string
 }
 
-/** The events that a body does not wait for: its own requests, and what only its run's owner needs. */
+/**
+ * The events that a body does not wait for: the records of its own commands, and events that only the run's owner
+ * needs.
+ */
 type UnseenByBody =
   | CommandEvent
   | EventOf<"RunStarted" | "RunEnded" | "ContinuedAsNew" | "Resumed" | "Patched" | "SignalsAwaited">
   | EventOf<"AttemptFailed" | "AttemptHandedOver" | "BackoffSkipped" | "ActivityReopened" | "ChildReopened">
 
-/** A replay under way. It yields each entry and is given its event, so the entries may leave out large values. */
+/**
+ * A replay in progress. It yields each entry, and the caller passes the whole event back, so the entries may leave out
+ * large values.
+ */
 export type Replaying<A> = Generator<Entry, A, Event>
 
-/** An open activity keeps its payload, and so does the body. If they are equal, one copy will do. */
+/**
+ * Makes an event share its command's payload if the two are equal, so that the open activity and the body hold one
+ * copy.
+ */
 const sharingPayload = (event: Event, command: Command | undefined): Event =>
   event._tag === "ActivityScheduled" &&
   command?._tag === "ScheduleActivity" &&
@@ -44,12 +56,12 @@ const sharingPayload = (event: Event, command: Command | undefined): Event =>
     ? { ...event, payload: command.payload }
     : event
 
-/** Feeds events to a body and to its open steps. Stored events and new ones go through the same `apply`. */
+/** Feeds events to a body and to its open steps. Stored events and new events go through the same `apply`. */
 export class Replay {
   readonly steps = new Steps()
   readonly decider: Decider
   readonly started: EventOf<"RunStarted">
-  /** The version markers that the body has met for the first time. They are still to be recorded. */
+  /** The version markers that the body has met for the first time. History does not have them yet. */
   readonly newPatches: Array<string> = []
   /** The event that the body starts from. It is cleared once the body has started. */
   #startEvent: EventOf<"RunStarted" | "ContinuedAsNew"> | undefined
@@ -59,7 +71,7 @@ export class Replay {
   /** The events that follow the start. */
   readonly #rest: Array<Entry>
 
-  /** Takes the events that are in effect. Nothing is replayed before `run`. */
+  /** Takes the events that are in effect. Nothing is replayed until `run` is called. */
   constructor(options: ReplayOptions, entries: ReadonlyArray<Entry>, roundsIntegers: () => boolean) {
     const [first, second] = entries
     if (first?.[1]._tag !== "RunStarted") throw new Error("The run's history does not begin with RunStarted.")
@@ -82,7 +94,7 @@ export class Replay {
     this.steps.apply(0, this.started)
     if (continued) this.steps.apply(continued.position, continued)
     for (const call of continued?.unfinished ?? []) this.decider.unfinished.add(call)
-    // A child that was cancelled before it began starts only after its resume.
+    // Skips leading `Resumed` events: a child that was cancelled before it began starts its body only after the resume.
     this.#rest = dropWhile(entries.slice(continued ? 2 : 1), ([, { _tag }]) => _tag === "Resumed")
   }
 
@@ -158,7 +170,7 @@ export class Replay {
     }
   }
 
-  /** Replays its events. Any commands that remain afterwards have not been recorded yet. */
+  /** Replays the events. The commands that remain afterwards have not been recorded yet. */
   *run(): Replaying<void> {
     const { commands, sandbox } = this.decider
     const entries = this.#rest.splice(0)
@@ -183,7 +195,7 @@ export class Replay {
       }
       if (sandbox.problem !== undefined) break
       this.apply(position, event === outline ? event : sharingPayload(event, commands[matched]))
-      // A command is let go of at once, because it may hold a large value.
+      // A matched command is dropped at once, because it may hold a large value.
       if (isCommand) delete commands[matched++]
     }
     commands.splice(0, matched)
@@ -227,7 +239,7 @@ export const replaying = (options: ReplayOptions, entries: ReadonlyArray<Entry>)
     hasOneTry: options.patched !== undefined
   })
 
-/** `replaying` for entries that are whole. */
+/** Runs `replaying` to its end, for entries that have all their values. */
 export const replay = (options: ReplayOptions, entries: ReadonlyArray<Entry>): Replay => {
   const steps = replaying(options, entries)
   for (let step = steps.next(); ; step = steps.next(step.value[1])) if (step.done) return step.value

@@ -1,4 +1,4 @@
-// `restartIfFailed` with an equal payload tries a job's call again. So the call keeps its key by the rule of UnfinishedCalls.ts.
+// `restartIfFailed` with an equal payload repeats a job's call, so the call keeps its key, as in `UnfinishedCalls.ts`.
 import { isSameData } from "../../internal/roundTrip.ts"
 import { type Event, positioned } from "../model/history.ts"
 import type { JobSettings } from "../model/job.ts"
@@ -15,7 +15,10 @@ export interface EndedJob {
 /** What a start says about the job that it may replace. */
 export type Restart = Pick<StartRequest, "ifExists" | "job" | "payload">
 
-/** Whether a start may take over the key of the run that it replaces. Any other start need not read that run. */
+/**
+ * Whether a start may take over the call key of the job that it replaces. Any other start need not read the replaced
+ * run.
+ */
 export const mayKeepKey = ({ ifExists, job }: Restart): boolean =>
   ifExists === "restartIfFailed" && job !== undefined && job.idempotencyKey === undefined
 
@@ -25,7 +28,10 @@ const showsActing = (event: Event): boolean => {
   return event._tag === "AttemptHandedOver" || event._tag === "ActivitySucceeded"
 }
 
-/** The call that a restart repeats, if that may have acted. A termination leaves an attempt that runs out of history. */
+/**
+ * The call that a restart repeats, if that call may have acted. A terminated job always counts, because its history
+ * does not show an attempt that was still running.
+ */
 export const repeatedCall = (
   { payload }: Restart,
   { events, isTerminated, callKeyAt }: EndedJob
@@ -38,7 +44,7 @@ export const repeatedCall = (
   return { callKey: callKeyAt(position, "step" in call ? call.step! : 1), firstTriedAt: call.at }
 }
 
-/** A start with the call that it repeats, if there is one. */
+/** Adds to a job's start the call that it repeats, if there is one. */
 export const repeating = <Start extends { readonly job?: JobSettings | undefined }>(
   start: Start,
   repeats: JobSettings["repeats"]

@@ -8,7 +8,10 @@ import { Observed } from "./attempt.ts"
 
 const timeout = Schema.Finite
 
-/** Set if it was not retried because a POST or a PATCH may have taken effect. Its code is then `OUTCOME_UNKNOWN`. */
+/**
+ * Set if the attempt was not retried because a POST or a PATCH may have taken effect. The code is then
+ * `OUTCOME_UNKNOWN`.
+ */
 const outcomeUnknown = Schema.optionalKey(Schema.Boolean)
 
 /** Why an attempt failed. Durations are in milliseconds. */
@@ -48,7 +51,10 @@ export const Reason = Schema.Union([
 ])
 export type Reason = typeof Reason.Type
 
-/** When and where an attempt ran. One that no worker took has no `startedAt`, and a local one has no `worker`. */
+/**
+ * When and where an attempt ran. An attempt that no worker took has no `startedAt`, and a local attempt has no
+ * `worker`.
+ */
 export const AttemptTiming = Schema.Struct({
   number: Schema.Int,
   worker: Schema.optionalKey(Schema.String),
@@ -117,7 +123,7 @@ const advice: Record<Reason["_tag"], string> = {
   Failed: ""
 }
 
-/** A failed attempt in words: what happened, what follows, and what to do if that is a stop. */
+/** A failed attempt in words: what happened, whether a retry follows, and what to do if none does. */
 export const describeAttempt = (activity: string, attempt: FailedAttempt, remedy?: string): string => {
   const { cause, number, verdict } = attempt
   const of = !verdict.retry && verdict.because === "NoRetriesLeft" ? ` of ${number}` : ""
@@ -132,11 +138,11 @@ export const describeAttempt = (activity: string, attempt: FailedAttempt, remedy
 /** An activity ended without a result or an error of its own. */
 export class ActivityError extends Schema.TaggedError<ActivityError>()("ActivityError", {
   activity: Schema.String,
-  /** Why the last attempt failed, or why there was none. */
+  /** Why the last attempt failed, or why there was no attempt. */
   reason: Reason,
   /**
-   * Every attempt, oldest first. If a Schedule has allowed more than 100, only the first and the latest ten. The
-   * `number` of the last is always their count.
+   * Every attempt, oldest first. If a Schedule has allowed more than 100, only the first and the latest ten are kept.
+   * The `number` of the last attempt is always the total count.
    */
   attempts: Schema.Array(FailedAttempt),
   /** What happened, its likely cause and the fix. History keeps it, so a replay sees the same words. */

@@ -9,14 +9,17 @@ const note = Schema.optionalKey(Schema.String)
 export const Reason = Schema.Union([
   Schema.TaggedStruct("TimedOut", {
     timeout: Schema.Finite,
-    /** Present if its finalizers had not finished this long after the timeout, so that a step may not be undone. */
+    /**
+     * Present if the run's finalizers had not finished this long after the timeout. Some step may then not have been
+     * undone.
+     */
     terminatedAfter: Schema.optionalKey(Schema.Finite)
   }),
   Schema.TaggedStruct("Cancelled", { note }),
   Schema.TaggedStruct("Terminated", { note }),
   /** The body escalated a failure to a defect, or failed with an error that it did not declare. */
   Schema.TaggedStruct("Failed", { message, stack: Schema.String }),
-  /** An undo step failed, so something that the run did may still stand. */
+  /** An undo step failed, so something that the run did may still be in effect. */
   Schema.TaggedStruct("CompensationFailed", { message }),
   Schema.TaggedStruct("PayloadTooLarge", {
     what: Schema.Literals(["payload", "result", "error", "signal", "state"]),
@@ -34,7 +37,10 @@ export const Reason = Schema.Union([
   Schema.TaggedStruct("AlreadyEnded", {}),
   Schema.TaggedStruct("NotResumable", {
     message,
-    /** Set if a new run has taken its id, if it or one of its children has begun to compensate, or if it goes on only with its parent. No option lifts that. */
+    /**
+     * Set for a refusal that no option lifts: a new run has taken the id, the run or one of its children has begun to
+     * compensate, or the run can be resumed only with its parent.
+     */
     because: Schema.optionalKey(Schema.Literals(["replaced", "compensated", "child"])),
     /** The option of a resume that lifts this refusal. Another refusal may follow. */
     needs: Schema.optionalKey(

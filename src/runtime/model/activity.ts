@@ -55,7 +55,7 @@ export interface Callable<
 > extends Schemas<Payload, Success, Error, P, S, E> {
   readonly name: string
   /**
-   * Calls it from a workflow, from another activity's handler, or under `Activity.layerLocal`.
+   * Calls the activity from a workflow, from another activity's handler, or under `Activity.layerLocal`.
    *
    * A call inside a handler has its own timeouts, and its heartbeats keep the outer attempt alive. It gets one attempt
    * unless the call gives a `retry`, such as `{}` for the default policy. Its checkpoint does not outlive the outer
@@ -72,7 +72,8 @@ export interface Callable<
    */
   readonly execute: (payload: Payload, options?: CallOptions) => Effect.Effect<Success, Error | ActivityError, Executor>
   /**
-   * Gives it code. An error that it did not declare is retried like any other, and ends as an `ActivityError`.
+   * Gives the activity its handler. An undeclared error is retried like any other error, and ends as an
+   * `ActivityError`.
    *
    * @example
    * ```ts
@@ -112,11 +113,11 @@ export interface Options<P extends PayloadSchema, S, E extends Plain, C> extends
   readonly error?: E
   /** Any JSON value if left out. */
   readonly checkpoint?: C
-  /** Bounds its attempts across all workers. Its `key` may be a function of the payload. */
+  /** Limits the activity's attempts across all workers. The limit's `key` may be a function of the payload. */
   readonly limit?: Limit<string | ((payload: PayloadOf<P>) => string)> | undefined
   /**
    * Gives an error its category and code. It sees the declared errors, or every error if none is declared. Return
-   * `undefined` to leave one to the built-in classification.
+   * `undefined` to leave an error to the built-in classification.
    */
   readonly classify?: (error: [E["Type"]] extends [never] ? unknown : E["Type"]) => Classification | undefined
 }
@@ -229,7 +230,7 @@ const checkRetry = (retry: CallOptions["retry"]): CallOptions["retry"] => {
   return typeof retry === "string" ? checkName("A policy's name", retry) : toPolicy(retry)
 }
 
-/** A call's options may come from data, so an invalid one is a failure and not a defect. */
+/** A call's options may come from data, so an invalid option is a failure and not a defect. */
 const refuse = (activity: string, code: string, message: string): ActivityError =>
   unattempted(activity, { _tag: "Failed", category: "VALIDATION", code, message })
 

@@ -17,7 +17,7 @@ export interface WorkflowCode {
   readonly run: (payload: unknown) => Effect.Effect<unknown, unknown, unknown>
 }
 
-/** What a worker does before it takes work, given its task list. A schedule starts its run this way. */
+/** What a worker does before it takes work, given its task list. A schedule uses this to start its run. */
 export interface Startup {
   readonly onStart: (taskList: string) => Effect.Effect<void, never, unknown>
 }
@@ -40,14 +40,14 @@ export type ErrorOf<H extends Handlers> = Effect.Error<H[number]["build"]>
 /** The services that a list of handlers needs. */
 export type ServicesOf<H extends Handlers> = Exclude<Effect.Services<H[number]["build"]>, Scope.Scope>
 
-/** Options as they are, or from an Effect such as a `Config`. */
+/** Options that are given directly, or by an Effect such as a `Config`. */
 export type Configured<Options, E, R> = Options | Effect.Effect<Options, E, R>
 
 /** Reads options that may come from an Effect. */
 export const configured = <Options, E, R>(options: Configured<Options, E, R>): Effect.Effect<Options, E, R> =>
   Effect.isEffect(options) ? (options as Effect.Effect<Options, E, R>) : Effect.succeed(options)
 
-/** One handler out of several that share what `setUp` makes. */
+/** Combines several handlers that share the resources which `setUp` makes. */
 export const combine = <E, R, R2>(
   setUp: Effect.Effect<ReadonlyArray<Handler<never, R2>>, E, R | Scope.Scope>
 ): Handler<E, R | R2> => ({
@@ -67,7 +67,7 @@ export interface Registry {
   readonly startups: ReadonlyArray<Startup>
 }
 
-/** Sets up handlers. Two for one name are a defect. */
+/** Sets up handlers. Two handlers for one name are a defect. */
 export const buildRegistry = <H extends Handlers>(
   handlers: H
 ): Effect.Effect<Registry, ErrorOf<H>, ServicesOf<H> | Scope.Scope> =>
@@ -90,11 +90,14 @@ export const buildRegistry = <H extends Handlers>(
     return registry
   })
 
-/** Does what the handlers ask of a worker. It comes before any work, or else a watch that is overdue would look with its old options. */
+/**
+ * Runs the handlers' start-up code. This comes before any work, or else an overdue watch would look at its folder with
+ * its old options.
+ */
 export const startUp = ({ startups }: Registry, taskList: string): Effect.Effect<void> =>
   Effect.forEach(startups, ({ onStart }) => onStart(taskList) as Effect.Effect<void>, { discard: true })
 
-/** The names of the handlers whose definitions have a retention, each with that. */
+/** The name and the retention of each handler whose definition has a retention. */
 export const retentionsIn = ({ activities, workflows }: Registry): Array<readonly [name: string, Retention]> =>
   [...workflows.values(), ...activities.values()].flatMap(({ definition: { name, retention } }) =>
     retention ? [[name, retention] as const] : []

@@ -20,7 +20,7 @@ export declare enum PriorityFrom1To5 {
  * behind the steps of runs that have begun. Timers, signals and cancellations never wait for a slot.
  */
 export interface PrecedenceOptions {
-  /** From 1, which goes first, to 5. It is 3 by default. Work waits for as long as any with a lower number does. */
+  /** From 1, which goes first, to 5. It is 3 by default. Work waits while any work with a lower number is waiting. */
   readonly priority?: 1 | 2 | 3 | 4 | 5 | PriorityFrom1To5 | undefined
   /**
    * A key, such as a tenant. Within a priority, the keys that have work waiting take turns. At most 1,000 characters.
@@ -32,7 +32,7 @@ export interface PrecedenceOptions {
   readonly fairness?: string | undefined
 }
 
-/** The same as history keeps it. What is left out is inherited. */
+/** `PrecedenceOptions` as history keeps them. A field that is left out is inherited. */
 export const Precedence = Schema.Struct({
   priority: Schema.optionalKey(Schema.Int),
   fairness: Schema.optionalKey(Schema.String)
@@ -47,10 +47,13 @@ export const priorities: ReadonlyArray<number> = [1, 2, 3, 4, 5]
 
 const ownKeys = ["pulse/ticks", "pulse/looks"] as const
 
-/** Gets a call of our own the next free slot. On Temporal it takes turns with the other fairness keys of priority 1. */
+/**
+ * The precedence that gets a built-in call the next free slot. On Temporal the call takes turns with the other fairness
+ * keys of priority 1.
+ */
 export const aheadOfBacklog = (fairness: (typeof ownKeys)[number]): Precedence => ({ priority: 1, fairness })
 
-/** The priority by which our engines order work. What is `aheadOfBacklog` has 0, which no option can give. */
+/** The priority by which our engines order work. Work that is `aheadOfBacklog` has 0, which no option can give. */
 export const effectivePriority = ({ fairness, priority = defaultPriority }: PrecedenceOptions): number =>
   priority === 1 && ownKeys.some((key) => key === fairness) ? 0 : priority
 
@@ -63,7 +66,7 @@ export const checkPrecedence = ({ fairness, priority }: PrecedenceOptions): Prec
   return inherit({ priority, fairness: fairness === undefined ? undefined : checkName("fairness", fairness) })
 }
 
-/** The fields of `own`, or else of `parent`, without those that neither has. */
+/** Each field from `own`, or else from `parent`. A field that neither has is left out. */
 export const inherit = (own: PrecedenceOptions, parent?: PrecedenceOptions): Precedence => {
   const [priority, fairness] = [own.priority ?? parent?.priority, own.fairness ?? parent?.fairness]
   return { ...(priority !== undefined && { priority }), ...(fairness !== undefined && { fairness }) }

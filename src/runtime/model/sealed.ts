@@ -1,11 +1,12 @@
 // The stored form of an encrypted text: `sealed:KEY:@CIPHERTEXT`, a line break, and a copy without its secrets. That
-// copy lets a process without the key show a run. The whole is no JSON, so no reader takes the copy for the real text.
+// copy lets a process without the key show a run. The whole text is not JSON, so no reader takes the copy for the real
+// text.
 import { oneLine } from "../../internal/text.ts"
 
-/** A stored value cannot be decrypted. Its name crosses Temporal. */
+/** A stored value cannot be decrypted. On Temporal the error is recognised by its `name`. */
 export class EncryptionError extends Error {
   override readonly name = "EncryptionError"
-  /** The id of the key, if all that is wrong is that this process lacks it. */
+  /** The id of the key, if the only problem is that this process lacks the key. */
   declare readonly missingKey?: string
 }
 
@@ -58,13 +59,16 @@ export const refuseSealed = (text: string): string => {
 /** A text as it is, or without its secrets if it is still encrypted. */
 export const withoutSecrets = (text: string): string => (isSealed(text) ? text.slice(text.indexOf("\n") + 1) : text)
 
-/** What a text is. Beside the ciphertext of JSON there is a copy without its secrets. */
+/** The kind of a text. JSON is stored with a copy that has no secrets, beside its ciphertext. */
 export type Format = "json" | "words"
 
 /** Encrypts with one key, and decrypts with any that it has. */
 export interface Cipher {
-  /** The stored form of a text, which opens only for the same `owner`, such as a run, and the same `place` in that. */
+  /**
+   * Encrypts a text. The result decrypts only for the same `owner`, such as a run, and the same `place` within that
+   * owner.
+   */
   seal(text: string, owner: string, format: Format, place: string): string
-  /** The text of a stored form. A plain one is given back as it is, and one that cannot be decrypted stays sealed. */
+  /** Decrypts a stored text. A plain text is returned unchanged, and a text that cannot be decrypted stays sealed. */
   open(stored: string, owner: string, place: string): string
 }

@@ -33,7 +33,7 @@ export interface HostedCall extends FeedSink {
   readonly callKey: string
   readonly context: Context.Context<never>
   readonly unreported?: Unreported
-  /** Stores the newest progress, and says whether the task is still this attempt's. */
+  /** Stores the newest progress, and returns whether this attempt still holds its task. */
   readonly save: (progress: () => Progress, isFlush: boolean) => Effect.Effect<boolean>
 }
 
@@ -42,7 +42,7 @@ export type Conclusion = Pick<Report, "end" | "checkpoint" | "observed">
 
 const failed = (cause: Reason): Report["end"] => ({ _tag: "Failed", cause })
 
-/** The start of an attempt, for its report. One that could not be read has not started. */
+/** The start time for an attempt's report. An attempt whose task could not be read has not started. */
 export const startOf = ({ end }: Conclusion, startedAt: number): Pick<Report, "startedAt"> =>
   "unreadable" in end ? {} : { startedAt }
 
@@ -66,7 +66,7 @@ const contextOf = ({ code, context, spec }: HostedCall): Context.Context<never> 
  * Runs one attempt on a worker. It decodes the payload, encodes the result, and stores heartbeats at a throttled pace.
  */
 export class HostedAttempt implements BeatListener {
-  /** The services to run it with. */
+  /** The services that the attempt runs with. */
   readonly context: Context.Context<never>
   readonly #call: HostedCall
   readonly #clock: Clock.Clock
@@ -85,13 +85,13 @@ export class HostedAttempt implements BeatListener {
     this.#clock = Context.get(call.context, Clock.Clock)
   }
 
-  /** Runs the attempt to its end. The calling fiber supervises it, and must have its `context`. */
+  /** Runs the attempt to its end. The calling fiber supervises it, and must run with `context`. */
   run(): Effect.Effect<Conclusion> {
     const { callKey, code, spec } = this.#call
     const { definition } = code
     const { atMostOnce = false, closeAt = Infinity, number } = spec
     const task = readTask(definition, spec)
-    // Another worker's code may be able to run it.
+    // Another worker's code may be able to read the task.
     if (Result.isFailure(task)) return Effect.succeed({ end: { _tag: "Interrupted", unreadable: task.failure } })
     const { checkpoint, payload } = task.success
     const { fed, keys, records } = unwrapCheckpoint(spec.checkpoint)
@@ -121,7 +121,7 @@ export class HostedAttempt implements BeatListener {
       Effect.flatMap(code.run(payload, live), (result) => orStop("result", this.#encode(definition.success, result)))
     const supervised = runAttempt({ name: definition.name, settings: spec, context: this.context, run }, live)
     if (this.#stopped !== undefined) live.stop()
-    // Readers hear of a retry even if it writes nothing.
+    // The feed's readers must learn of a retry even if it writes nothing.
     if (spec.mayHaveFed || live.fedAtCheckpoint) this.feedWriter()
     return Effect.flatMap(Effect.exit(supervised), (exit) => {
       const concluded = this.#conclude(live, exit)
@@ -175,7 +175,10 @@ export class HostedAttempt implements BeatListener {
     })
   }
 
-  /** Writes go one at a time, so that an older checkpoint cannot overwrite a newer one. Those that wait share the next. */
+  /**
+   * Stores the newest progress. Writes go one at a time, so that an older checkpoint cannot overwrite a newer one.
+   * Callers that wait share the next write.
+   */
   #save(isFlush: boolean): Effect.Effect<boolean> {
     const live = this.#live!
     const wanted = live.beats

@@ -11,11 +11,11 @@ import { keepingAlive } from "./waits.ts"
 
 interface LimitState {
   slots?: Semaphore.Semaphore
-  /** Attempts wait for the rate one at a time, so that one which gives up uses none of it. */
+  /** Attempts wait for the rate one at a time, so that an attempt which gives up uses none of the rate. */
   readonly rateLock: Semaphore.Semaphore
   /** No attempt starts before this time. */
   nextAt: number
-  /** The attempts that are running or waiting. */
+  /** The number of attempts that are running or waiting. */
   users: number
 }
 
@@ -31,7 +31,9 @@ const awaitRate = (state: LimitState, perSecond: number, clock: Clock.Clock): Ef
     return state.rateLock.withPermit(awaitRate)
   })
 
-/** Enforces limits within one process: those of activities that run with no engine, and the rates of inner calls. */
+/**
+ * Enforces limits within one process: the limits of activities that run with no engine, and the rates of inner calls.
+ */
 export class LocalLimiter {
   readonly #limits = new Map<string, LimitState>()
   /** Idle limits are dropped once there are this many. */

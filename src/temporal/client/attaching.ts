@@ -18,7 +18,7 @@ import { callKeys } from "../protocol/resumedHistory.ts"
 import { checkTakesPlace } from "../reading/lines.ts"
 import { summary } from "../reading/summary.ts"
 
-/** The run that has an id, if it has ended and a start replaces it. */
+/** The run that has this id, if that run has ended and the start would replace it. */
 export const runToReplace = (
   link: Link,
   id: string,
@@ -30,7 +30,10 @@ export const runToReplace = (
       : undefined
   )
 
-/** The call of a failed job that a start which replaces the job repeats. It fails if the job cannot be read, since a new key could pay twice. */
+/**
+ * The call of a failed job that the start which replaces the job must repeat. This fails if the job cannot be read,
+ * because a new key could make a payment twice.
+ */
 export const callToRepeat = Effect.fnUntraced(
   function* (link: Link, ended: WorkflowExecutionDescription | undefined, asked: Restart) {
     if (ended === undefined || !mayKeepKey(asked)) return undefined
@@ -42,7 +45,7 @@ export const callToRepeat = Effect.fnUntraced(
   Effect.catchReason("WorkflowError", "NotFound", () => Effect.undefined)
 )
 
-/** The run that has an id, unless the start clashes with it. */
+/** The run that has this id. This fails if the start clashes with that run. */
 export const runToAttachTo = Effect.fnUntraced(function* (
   link: Link,
   id: string,
@@ -58,7 +61,7 @@ export const runToAttachTo = Effect.fnUntraced(function* (
   return clash ? yield* clash : found
 })
 
-/** What a child does about the run that has its id. */
+/** Decides what a child does about the run that already has its id. */
 export const attachChild: (link: Link, requested: EventOf<"ChildRequested">) => Effect.Effect<Attached, WorkflowError> =
   Effect.fnUntraced(
     function* (link: Link, requested: EventOf<"ChildRequested">): Effect.fn.Return<Attached, WorkflowError> {

@@ -1,4 +1,5 @@
-// A debounced start. It needs no worker: it is stored in the run that waits, in the follow-up of one that has begun, or as a new run.
+// A debounced start, which needs no worker. It is stored in the run that is waiting, in the follow-up of a run that has
+// begun, or as a new run.
 import type { WorkflowExecutionDescription } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
@@ -41,7 +42,10 @@ type Asked = Omit<FollowUpInput, "after">
 /** A wait for the end of the run that takes a start. */
 type Taken = Effect.Effect<Outcome, WorkflowError>
 
-/** Gives `undefined` if things have changed since the run was read, and the start has to look again. */
+/**
+ * One try to store a start. It gives `undefined` if the run has changed since it was read, and the start must try
+ * again.
+ */
 type Try = Effect.fn.Return<Taken | undefined, WorkflowError>
 
 const isOpen = (found: Found): boolean => summary(found).endedAt === undefined
@@ -50,7 +54,7 @@ const isOpen = (found: Found): boolean => summary(found).endedAt === undefined
 const isWaiting = (found: Found): boolean =>
   isOpen(found) && found.memo?.[dueKey] === undefined && !found.raw.workflowExtendedInfo?.cancelRequested
 
-/** Sends a start to one of Temporal's runs, and says whether that was open. */
+/** Sends a start to one of Temporal's runs, and returns whether that run was open. */
 const send = (link: Link, id: string, { runId, workflowId }: Found, { start }: Asked) =>
   unlessMissing(
     Effect.as(
@@ -66,7 +70,10 @@ const isStill = (link: Link, found: Found, holds: (found: Found) => boolean): Ef
     (now) => now !== undefined && firstRunIdOf(now) === firstRunIdOf(found) && holds(now)
   )
 
-/** A start as the first of a new workflow, which takes over from a follow-up if there is one. It gives nothing for a repeat. */
+/**
+ * Makes a start the first start of a new workflow, which takes over from the `earlier` follow-up if there is one. The
+ * result is undefined for a repeat.
+ */
 const asFirst = (asked: Asked, receipts: Receipts, earlier: LatestStart | undefined): Asked | undefined => {
   const [payload, input] = asked.start
   if (earlier) receipts.include(earlier.receipts)
@@ -81,7 +88,10 @@ const toWaitingRun = Effect.fnUntraced(function* (link: Link, found: Found, aske
   return isTaken ? outcomeOf(link, id, found.runId) : undefined
 })
 
-/** With no worker a follow-up cannot continue as new, so a client replaces one that is full. */
+/**
+ * Stores a start in a run's follow-up. With no worker a follow-up cannot continue as new, so the client replaces a full
+ * follow-up.
+ */
 const toFollowUp = Effect.fnUntraced(function* (link: Link, found: Found, asked: Asked): Try {
   const after = chainOf(found)
   const followUp = yield* findFollowUp(link, after)
@@ -104,7 +114,10 @@ const toFollowUp = Effect.fnUntraced(function* (link: Link, found: Found, asked:
   return (yield* isStill(link, found, isOpen)) ? followUpOutcome(link, after) : undefined
 })
 
-/** The follow-up of the ended run may not have started its run yet. This start is the later one, so it takes that place. */
+/**
+ * Stores a start as a new run. The ended run's follow-up may not have started its own run yet. This start is later, so
+ * it takes that run's place.
+ */
 const toNewRun = Effect.fnUntraced(function* (link: Link, id: string, ended: Found | undefined, asked: Asked): Try {
   const followUp = ended && isDebounced(ended) ? yield* readFollowUp(link, chainOf(ended)) : undefined
   const first = asFirst(asked, yield* receiptsOf(link, ended), followUp?.latest)
@@ -130,10 +143,13 @@ const tryOnce = Effect.fnUntraced(function* (link: Link, id: string, request: St
   return yield* (isWaiting(found) && fullness(found) < 1 ? toWaitingRun : toFollowUp)(link, found, asked)
 })
 
-/** By id: what opens once the latest start of this process is stored. */
+/** By run id: a latch that opens once this process's latest start is stored. */
 const lastStarts = perClient(() => new Map<string, Latch.Latch>())
 
-/** A process sends the starts of one id one after another. So the last one wins, and none overfills a history unseen. */
+/**
+ * A process sends the starts of one id one after another. So the last start wins, and no start overfills a history
+ * unnoticed.
+ */
 const oneAtATime = <A, E>(link: Link, id: string, start: Effect.Effect<A, E>): Effect.Effect<A, E> =>
   Effect.acquireUseRelease(
     Effect.sync(() => {

@@ -12,7 +12,7 @@ type Secret = Redacted.Redacted<string> | string
 /** The key that connections send. */
 export interface ApiKey {
   readonly current: SubscriptionRef.SubscriptionRef<string>
-  /** Reads the key again. If that fails, it logs why and keeps the one that it has. */
+  /** Reads the key again. If the read fails, it logs why and keeps the current key. */
   readonly refresh: Effect.Effect<void>
 }
 
@@ -21,7 +21,7 @@ const [readInterval, readTimeout] = ["5 seconds", "10 seconds"] as const
 
 const unusable = (problem: string): StoreError => new StoreError({ message: `Temporal's apiKey ${problem}` })
 
-/** gRPC would refuse such a key too, but print it in its error. */
+/** Refuses a key that is not one line of ASCII. gRPC would refuse such a key too, but would print it in its error. */
 const check = (secret: Secret): Effect.Effect<string, StoreError> => {
   const key = Redacted.isRedacted(secret) ? Redacted.value(secret) : secret
   return typeof key === "string" && /^[ -~]*$/.test(key.trim())
@@ -29,7 +29,7 @@ const check = (secret: Secret): Effect.Effect<string, StoreError> => {
     : unusable("must be one line of ASCII text.")
 }
 
-/** Reads a key. One that comes from an Effect is read again and again, until the Scope closes. */
+/** Reads a key. A key that comes from an Effect is read again regularly, until the Scope closes. */
 export const makeApiKey = Effect.fnUntraced(function* (
   source: Secret | Effect.Effect<Secret, unknown>
 ): Effect.fn.Return<ApiKey, StoreError, Scope.Scope> {
@@ -52,7 +52,8 @@ export const makeApiKey = Effect.fnUntraced(function* (
     onSuccess: (key) => SubscriptionRef.set(current, key),
     onFailure: ({ message }) => Effect.logWarning(`The last key stays in use. ${message}`)
   })
-  // Readings go one at a time, so that a slow one cannot bring an old key back. All who wait for the lock share the next one.
+  // Readings go one at a time, so that a slow reading cannot bring an old key back. All callers that wait for the lock
+  // share the next reading.
   const lock = yield* Semaphore.make(1)
   let readings = 0
   const refresh = Effect.suspend(() => {

@@ -1,4 +1,5 @@
-// A worker's shares of one limit. It tells the gate only how many it holds, so a lost message leaks none.
+// A worker's shares of one limit. The worker tells the gate only how many shares it holds, so a lost message leaks no
+// share.
 import { WithStartWorkflowOperation } from "@temporalio/client"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
@@ -12,35 +13,41 @@ import type { Link } from "../connection/link.ts"
 
 /** An attempt's share. */
 export interface Permit {
-  /** Gives 0 and counts the start if the attempt may start now, or else the milliseconds to wait. `undefined` is never. */
+  /**
+   * Gives 0 and counts the start if the attempt may start now, or else the milliseconds to wait. `undefined` means that
+   * the share is no longer valid.
+   */
   readonly start: () => number | undefined
 }
 
 /**
  * Asks for a share, which is held until the Scope closes. It gives `undefined` if the attempt has to wait in the lobby.
- * `onLapse` must stop the attempt, because the gate is about to give its share to another.
+ * `onLapse` must stop the attempt, because the gate is about to give its share to another attempt.
  */
 export type Permits = (ask: Ask, onLapse: () => void) => Effect.Effect<Permit | undefined, never, Scope.Scope>
 
 interface Share {
   readonly ask: Ask
   readonly onLapse: () => void
-  /** When it may start. */
+  /** When the attempt may start. */
   readonly answer: Deferred.Deferred<number | undefined>
   hasLapsed?: boolean
 }
 
 const mostAsks = 500
 
-/** Timers are coarse, so a high rate starts this many milliseconds' worth at once. */
+/** Timers are coarse, so under a high rate the attempts of this many milliseconds start together. */
 const burst = 10
 
-/** Milliseconds after its time at which a start is given up, since it would crowd those of other workers. */
+/** A start that is this many milliseconds late is given up, since it would crowd the starts of other workers. */
 const latestStart = 2000
 
 const now = (): number => performance.now()
 
-/** Keeps the shares of one gate until the Scope closes. All who ask while a message is under way share the next. */
+/**
+ * Keeps the shares of one gate until the Scope closes. Attempts that ask while a message is under way share the next
+ * message.
+ */
 export const makePermits = Effect.fnUntraced(function* (
   link: Link,
   gate: string,
@@ -55,7 +62,7 @@ export const makePermits = Effect.fnUntraced(function* (
   let sent = 0
   /** The version of the latest message that has arrived. */
   let confirmed = 0
-  /** How many shares the gate counts for this holder, as of that message. */
+  /** How many shares the gate counts for this holder, as of the `confirmed` message. */
   let told = 0
   /** When the lease ends. */
   let validUntil = -Infinity
@@ -108,7 +115,7 @@ export const makePermits = Effect.fnUntraced(function* (
     ;[confirmed, told] = [sent, shares + asks.length - answers.filter((startsIn) => startsIn === null).length]
     for (const [index, startsIn] of answers.entries()) {
       const share = batch[index]!
-      // The gate may have forgotten a share that it gave before a lapse, so that one is asked for again.
+      // The gate may have forgotten a share that it gave before a lapse, so the worker asks for that share again.
       if ((startsIn !== null && lapses !== lapsesBefore) || !asking.delete(share)) continue
       if (startsIn !== null) held.add(share)
       Deferred.doneUnsafe(share.answer, Effect.succeed(startsIn === null ? undefined : now() + startsIn))

@@ -1,4 +1,5 @@
-// To Temporal, an attempt that waits for a limit or through a pause is several activities. To us it is one attempt.
+// To Temporal, an attempt that waits for a limit or through a pause is several activities. This file turns them back
+// into one attempt.
 import type * as Schema from "effect/Schema"
 import { type Extension, heldFailure, overdueActivity, lobbyActivity } from "../protocol/gateProtocol.ts"
 import { decoded, type NativeEvent } from "./nativeEvents.ts"
@@ -11,7 +12,7 @@ const scheduleToStart = 2
 interface Part {
   readonly type: string
   isCancelled?: boolean
-  /** Whether another of the same attempt has come after it. */
+  /** Whether another activity of the same attempt has come after this one. */
   isFollowed?: boolean
 }
 
@@ -44,8 +45,9 @@ const partsIn = (history: ReadonlyArray<NativeEvent>): Map<number, Part> => {
 }
 
 /**
- * A history in which each attempt has one end. A wait that is cancelled or runs out ends it as if the attempt had been in
- * its queue all the while. A timeout in a queue ends it only if its run has dealt with that, and has not gone on waiting.
+ * A history in which each attempt has one end. A wait that is cancelled or times out ends its attempt, as if the
+ * attempt had been in its queue all along. A timeout in a queue ends the attempt only if the run has handled the
+ * timeout and has not gone on waiting.
  */
 export const withoutWaits = (history: ReadonlyArray<NativeEvent>): ReadonlyArray<NativeEvent> => {
   const hasWaits = history.some(

@@ -1,5 +1,6 @@
-// `Runs.onEnd` on Temporal. A hook's record says how far its endings have been searched, and which worker searches on. Two
-// workers may do so at once, and either may store its progress: that costs calls, and starts no run twice.
+// `Runs.onEnd` on Temporal. A hook's record says how far its endings have been searched, and which worker continues the
+// search. Two workers may search at once, and either may store its progress. That costs extra calls, but starts no run
+// twice.
 import type { WorkflowExecutionDescription } from "@temporalio/client"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
@@ -21,10 +22,16 @@ import { recordQueue } from "../protocol/records.ts"
 /** What a hook's record has in its memo. It is stored. */
 interface Progress {
   readonly filter: HookFilter
-  /** The end of the time that has been searched. A hook's first record has none, and searches from its own start. */
+  /**
+   * The end of the period that has been searched. A hook's first record has no `until`, and the search begins at the
+   * record's start.
+   */
   readonly until?: number
   readonly spans: ReadonlyArray<Span>
-  /** The worker that searches on, and for how many milliseconds after this record the others leave that to it. */
+  /**
+   * The worker that continues the search, and for how many milliseconds after this record the other workers leave the
+   * search to it.
+   */
   readonly owner?: { readonly id: string; readonly lease: number } | undefined
 }
 
@@ -32,10 +39,13 @@ type Stored = Progress & { readonly until: number; readonly savedAt: number }
 
 const type = "pulse/onEnd"
 
-/** In a worker's leases: how often it searches, how often it stores its progress, and when another takes over. */
+/** In leases: how often the owner searches, how often it stores its progress, and when another worker takes over. */
 const [searchEvery, saveEvery, takeoverAfter] = [0.5, 3, 6]
 
-/** In milliseconds: the lag that a search allows for, that each audit does, and that the audit before each save does. */
+/**
+ * The lag of Temporal's listings, in milliseconds, that a search allows for, that each audit allows for, and that the
+ * audit before each save allows for.
+ */
 const [usualLag, recentLag, longestLag] = [1000, 600_000, 12 * 3_600_000]
 
 /** A hook that was removed has a last record with no progress. A record that was terminated by hand only loses its owner. */
@@ -59,7 +69,10 @@ const read = (link: Link, name: string): Effect.Effect<Stored | undefined, Store
       .then(toStored, (error) => (isMissing(error) ? undefined : Promise.reject(error)))
   )
 
-/** A record stays open, so that retention leaves it alone. Its delay keeps its workflow task out of the queue. */
+/**
+ * Writes a hook's record. It stays open, so that retention leaves it alone. Its start delay keeps its workflow task out
+ * of the queue.
+ */
 const write = (
   link: Link,
   name: string,
@@ -91,7 +104,9 @@ const serveHook = Effect.fnUntraced(function* (link: Link, hook: ServedHook, lea
   /** This worker's progress, while it is the owner. */
   let own: (Progress & { readonly until: number }) | undefined
 
-  /** Audits all spans, and drops those that are too old to gain an ending, or may lose one to retention. */
+  /**
+   * Audits all spans, and drops the spans that are too old to gain an ending, or that may lose an ending to retention.
+   */
   const auditAll = Effect.fnUntraced(function* (spans: ReadonlyArray<Span>, until: number) {
     const [retention, now] = [yield* namespaceRetention(link), Date.now()]
     if (now - until > retention)
@@ -123,7 +138,7 @@ const serveHook = Effect.fnUntraced(function* (link: Link, hook: ServedHook, lea
   const warn = ({ message }: StoreError) => Effect.logWarning(`onEnd "${hook.name}" keeps trying. ${message}`)
   const pace = Schedule.spaced(searchEvery * lease)
   yield* Effect.ignore(Effect.retry(Effect.tapError(create(link, hook), warn), pace))
-  // The next worker need not wait for the lease.
+  // Giving up ownership spares the next worker the wait for the lease.
   yield* Effect.addFinalizer(() =>
     own
       ? Effect.ignore(Effect.timeout(Effect.interruptible(save({ ...own, owner: undefined })), "3 seconds"))

@@ -1,7 +1,8 @@
-// Also runs in Temporal's sandbox. What debounced starts store: add optional keys, and change none.
+// What debounced starts store: add optional keys, and change none. This also runs in Temporal's sandbox.
 //
-// A debounced run waits under its own id, and takes later starts as signals until it is due. A start that comes after that goes
-// to a follow-up: a workflow of ours beside the run, which outlives any ending of that run and then starts the next one.
+// A debounced run waits under its own id, and takes later starts as signals until it is due. A start that comes after
+// that goes to a follow-up: a helper workflow that outlives the run, however the run ends, and then starts the next
+// run.
 import type * as Schema from "effect/Schema"
 import type { Debounce } from "../../runtime/model/debounce.ts"
 import type { WorkflowInput } from "./protocol.ts"
@@ -15,17 +16,17 @@ import { Receipts, type SignalReceipt } from "./Receipts.ts"
  * 12 MB. It then runs with the last of those, and later starts share its follow-up.
  */
 export interface DebounceInput extends Debounce {
-  /** Tells the start from every other. */
+  /** Tells this start from every other start. */
   readonly key: string
   readonly receipt?: SignalReceipt | undefined
-  /** Set if it has waited in another workflow: when the first start came, and when it was due there. */
+  /** Set if the start has waited in another workflow: when the first start came, and when the run was due there. */
   readonly since?: number | undefined
   readonly dueAt?: number | undefined
-  /** Until this time an attempt of an earlier run with its id may still be running. */
+  /** Until this time an attempt of an earlier run with the same id may still be running. */
   readonly notBefore?: number | undefined
 }
 
-/** A debounced start is the arguments of the run that it asks for. */
+/** A debounced start has the form of the arguments of the run that it asks for. */
 export type DebouncedStart = [payload: Schema.Json, input: WorkflowInput & { readonly debounce: DebounceInput }]
 
 /** The signal whose arguments are a `DebouncedStart`. */
@@ -34,7 +35,7 @@ export const startSignal = "pulse/debounced-start"
 /** The keys in a debounced run's memo: its `notBefore`, a mark that it is about to begin, and its `Begun`. */
 export const [debouncedKey, dueKey, begunKey] = ["pulse/debounced", "pulse/due", "pulse/begun"]
 
-/** The start that a run has begun with, and when. */
+/** The key of the start that a run has begun with, when the run was due, and when it began. */
 export interface Begun {
   readonly key: string
   readonly dueAt: number
@@ -49,16 +50,19 @@ export interface Begun {
  */
 export const followUpType = "pulse/follow-up"
 
-/** The signal that gives a follow-up the key of a run which a later start has made in its place. */
+/**
+ * The signal that gives a follow-up the key of a run which a later start has created, so that the follow-up starts
+ * none.
+ */
 export const overtakenSignal = "pulse/overtaken"
 
-/** A run, by the first of Temporal's runs in its chain. */
+/** A run, identified by the first of Temporal's runs in its chain. */
 export interface Chain {
   readonly id: string
   readonly key: string
 }
 
-/** The id of the workflow that follows a run up. Its result is the key of the run that has taken its start. */
+/** The id of a run's follow-up. The follow-up's result is the key of the run that has taken its start. */
 export const followUpId = ({ key }: Chain): string => `${followUpType}:${key}`
 
 /** A follow-up's argument. */
@@ -76,8 +80,8 @@ export interface HistorySize {
 }
 
 /**
- * How full a history is of starts. At 1 it gets no more. Temporal's SDK maps several stacks to their sources for each signal, so
- * 5,000 would take most of the five seconds that a workflow task has.
+ * How full of starts a history is. At 1 it gets no more starts. Temporal's SDK maps several stacks to their sources for
+ * each signal, so 5,000 signals would take most of the five seconds that a workflow task has.
  */
 export const fullness = ({ historyLength, historySize = 0 }: HistorySize): number =>
   Math.max(historyLength / 1000, historySize / 12_000_000)
@@ -108,21 +112,24 @@ export class LatestStart {
     return Math.max(this.#dueAt, this.#notBefore)
   }
 
-  /** For a workflow that goes on waiting in the place of this one. */
+  /** The start to pass to a workflow that goes on waiting in place of this workflow. */
   get carried(): DebouncedStart {
     const [payload, input] = this.#start
     const times = { since: this.since, dueAt: this.#dueAt, notBefore: this.#notBefore }
     return [payload, { ...input, ...this.receipts.carried, debounce: { ...input.debounce, ...times } }]
   }
 
-  /** Takes a start that has come at a time, unless an outbox has repeated it. */
+  /** Takes a start that has arrived at the time `at`, unless it is a repeat from an outbox. */
   add(start: DebouncedStart, at: number): void {
     if (!this.receipts.take(start[1].debounce.receipt)) return
     this.#start = start
     this.#dueAt = this.#dueAfter(at)
   }
 
-  /** The arguments of an ordinary run whose timeouts count from when it is due. Until it has `begun` it has a delay. */
+  /**
+   * The arguments of an ordinary run whose timeouts count from its due time. Without `begun`, the remaining wait
+   * becomes a delay.
+   */
   toRun(begun: Begun | undefined): [payload: Schema.Json, input: WorkflowInput] {
     const [payload, { debounce: _, ...input }] = this.carried
     const dueAt = begun?.dueAt ?? this.dueAt

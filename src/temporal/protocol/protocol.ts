@@ -35,13 +35,13 @@ export interface WorkflowInput extends PrecedenceOptions, InLines {
   /** Set until a debounced run has begun. */
   readonly debounce?: DebounceInput | undefined
   readonly trace?: Trace | undefined
-  /** Goes into each digest in history, so that one of an encrypted value cannot be guessed. */
+  /** Goes into each digest in history, so that an encrypted value cannot be guessed from its digest. */
   readonly salt?: string | undefined
   /** After `startOrSignal`: the ended run that had the id, and the latest signals of that run. */
   readonly follows?: { readonly runId: string; readonly keys: ReadonlyArray<string> } | undefined
-  /** What the runs before this one under its id have taken from each outbox. */
+  /** The receipts that earlier runs with this id have taken from each outbox. */
   readonly receipts?: LatestReceipts | undefined
-  /** The signals that jobs are passing on from the run before this one. Its body begins once it has them. */
+  /** The signals that jobs are forwarding from the previous run. The body begins once they have all arrived. */
   readonly owed?: { readonly from: string; readonly count: number } | undefined
   /** For a child: the event that asked for it. */
   readonly requested?: Omit<EventOf<"ChildRequested">, "payload">
@@ -52,7 +52,7 @@ export interface WorkflowInput extends PrecedenceOptions, InLines {
   readonly continued?: Omit<EventOf<"ContinuedAsNew">, "payload">
 }
 
-/** A signal's arguments. One that Temporal's own tools send has only the first. */
+/** A signal's arguments. A signal from Temporal's own tools has only the first argument. */
 export type SignalInput = [
   value: Schema.Json,
   key?: string | null,
@@ -64,15 +64,18 @@ export type SignalInput = [
 /** What only some signals have. */
 export interface SignalMarks {
   readonly receipt?: SignalReceipt
-  /** Its key has been made up. */
+  /** Set if the signal's key was generated. */
   readonly keyless?: boolean
-  /** It is a request to an update. */
+  /** Set if the signal is a request to an update. */
   readonly request?: boolean
-  /** The run that has forwarded the signal, and its index among those of that run. The name of this field is stored. */
+  /**
+   * The run that has forwarded the signal, and the signal's index among all that the run forwards. The name of this
+   * field is stored.
+   */
   readonly turn?: readonly [from: string, index: number]
 }
 
-/** The start that `startOrSignal` has asked for. If the run has its `salt`, the signal is the one that has started it. */
+/** The start that `startOrSignal` has asked for. If the run has the same `salt`, this signal has started the run. */
 interface StartOfSignal {
   readonly start: StoredStart
   readonly salt: string
@@ -83,7 +86,7 @@ export interface ForwardInput {
   readonly id: string
   readonly runId: string
   readonly signals: ReadonlyArray<SignalMessage>
-  /** The place of the first among all that the run passes on. */
+  /** The index of the first of `signals` among all the signals that the run forwards. */
   readonly first: number
   /** Whether the run continues as new. */
   readonly isContinued: boolean
@@ -96,7 +99,7 @@ export interface AttemptInput {
   readonly key: string
   /** Set if the attempt has been called from the lobby of its limit. */
   readonly ticket?: string | undefined
-  /** The ids of the lines of its run and of the runs above that, if they have any. */
+  /** The ids of the lines of the attempt's run and of its ancestors, if they have any. */
   readonly lines?: ReadonlyArray<string> | undefined
 }
 
@@ -145,14 +148,14 @@ export const [retryNowSignal, discardSignal] = ["pulse/retry-now", "pulse/discar
 /** The name of our own query. */
 export const exportQuery = "pulse/export"
 
-/** An update's arguments. One that Temporal's own tools send has only the first. */
+/** An update's arguments. An update from Temporal's own tools has only the first argument. */
 export type RequestInput = [value: Schema.Json, sentAt?: number, keyless?: boolean]
 
 /** The types of the failures with which a run turns a request away unanswered. */
 export const unanswered = {
-  /** It has continued as new, and the request is to be sent again. */
+  /** The run has continued as new, and the request must be sent again. */
   again: "SendAgain",
-  /** It was answered before the run continued as new, or never will be. */
+  /** The request was answered before the run continued as new, or will never be answered. */
   over: "NotAnsweredHere"
 } as const
 
@@ -171,7 +174,10 @@ export const timedOutKey = "pulse/timed-out"
 /** The summary of the timer for a run's timeout. */
 export const timeoutSummary = "timeout"
 
-/** When a run times out, given the time of Temporal's first event and that of its release by a line. One of format 1 or 2 has Temporal's own timeout instead. */
+/**
+ * When a run times out, given the time of Temporal's first event and the time at which its line released it. A run of
+ * format 1 or 2 has Temporal's own timeout instead.
+ */
 export const deadlineOf = (input: WorkflowInput, startedAt: number, releasedAt = 0): number | undefined =>
   input.timeout === undefined || !rulesOf(input).cancelsOnTimeout
     ? undefined
@@ -192,17 +198,23 @@ export const tooLarge = <const What>(
   return size > sizeLimit ? { _tag: "PayloadTooLarge", what, size, limit: sizeLimit } : undefined
 }
 
-/** The latest of some keys: as many as fit into a run's input beside the `rest` of that. */
+/** The latest of these keys, as many as fit into a run's input beside the `rest` of that input. */
 export const keysThatFit = (keys: ReadonlyArray<string>, rest: unknown): Array<string> => {
   let room = sizeLimit - byteSize(JSON.stringify(rest), 0)
   const tooMany = keys.findLastIndex((key) => (room -= byteSize(JSON.stringify(key), 0) + 1) < 0)
   return keys.slice(tooMany + 1)
 }
 
-/** Only a call that has lost its answer repeats a key that was made up, so `continueAsNew` carries just so many of those. */
+/**
+ * Only a send that has lost its reply repeats a generated key, so `continueAsNew` carries only this many generated
+ * keys.
+ */
 const keylessCarried = 1000
 
-/** The keys that `continueAsNew` carries over beside the `rest` of the next input. Temporal keeps none for a run. */
+/**
+ * The signal keys that `continueAsNew` carries over beside the `rest` of the next input. Temporal itself keeps no such
+ * keys.
+ */
 export const keysToCarry = (
   all: Pick<EventOf<"ContinuedAsNew">, "keys" | "keyless">,
   rest: unknown

@@ -6,11 +6,17 @@ import { bounds } from "../protocol/bounds.ts"
 import { asRecorded, patched } from "./markers.ts"
 import { namesProblem } from "../protocol/names.ts"
 
-/** The kinds of command, in the order in which those that have waited are sent. A record is a memo, an answer or an ending. */
+/**
+ * The kinds of command, in the order in which waiting commands are sent. A record here is a memo, an answer or an
+ * ending.
+ */
 const kinds = ["record", "timer", "signal", "activity", "child"] as const
 type Kind = (typeof kinds)[number]
 
-/** What a command counts beside its values. That also keeps a workflow task to 1,000 commands, well within its timeout. */
+/**
+ * The bytes that a command counts beside its values. This also keeps a workflow task to 1,000 commands, well within its
+ * timeout.
+ */
 const bytesPerCommand = 3000
 
 /** The events that an open activity, child or signal may still add, with its cancellation. */
@@ -32,11 +38,11 @@ export interface Overrun {
 }
 
 /**
- * Keeps a run's commands within the server's bounds. What does not fit into this workflow task, or among the open steps,
- * waits until there is room. Markers record where that happened, because a deploy may change sizes.
+ * Keeps a run's commands within the server's bounds. A command that does not fit into this workflow task, or among the
+ * open steps, waits until there is room. Markers record where that happened, because a deploy may change sizes.
  */
 export class CommandBudget {
-  /** How many workflow tasks have followed a full one. */
+  /** How many workflow tasks have followed a full workflow task. */
   resumptions = 0
   readonly #open = { record: 0, timer: 0, signal: 0, activity: 0, child: 0 }
   readonly #sent = { ...this.#open }
@@ -48,12 +54,15 @@ export class CommandBudget {
   #checks = 0
   #isLong = false
 
-  /** Gives a command now, or once there is room. It is rejected if Temporal would refuse one of its `names`. */
+  /**
+   * Sends a command now, or once there is room. The promise is rejected if Temporal would refuse one of its `names`.
+   */
   send<A>(kind: Kind, values: unknown, names: ReadonlyArray<string>, command: () => Promise<A>): Promise<A> {
     const problem = namesProblem(names)
     if (problem !== undefined && patched("pulse/refuses names")) return Promise.reject(new Refusal(problem))
     const close = (): void => (this.#open[kind]--, this.#sendWaiting())
-    // The caller gets the command's own promise, so that results reach the run in the order in which they always have.
+    // The caller gets the command's own promise, so that results reach the run in the same order as in earlier
+    // releases.
     const give = (): Promise<A> => {
       const given = command()
       given.then(close, close)
@@ -78,12 +87,15 @@ export class CommandBudget {
     return started
   }
 
-  /** Whether so many more children may be open. */
+  /** Whether `count` more children may be open. */
   hasRoomForChildren(count: number): boolean {
     return this.#children + count <= bounds.openChildren
   }
 
-  /** Takes room for a record, after all earlier records. It gives a wait if that room is in a later workflow task. */
+  /**
+   * Reserves room for a record, after all earlier records. It returns a promise to wait for if the room is in a later
+   * workflow task.
+   */
   reserve(values: unknown): Promise<void> | undefined {
     return this.#awaitRoom("record", values)
   }

@@ -1,4 +1,16 @@
-// The workflow of an `inOrder` key. It is no run, and has no body. Its signals fix the order, so a start needs no worker.
+// The workflow of an `inOrder` key, which `protocol/lineProtocol.ts` introduces. It is not a run, and has no body.
+//
+// - A first run that fails holds the line, and a record says so (`reading/heldLines.ts`). If retention removes the
+//   first run, it counts as failed, and `Runs.dismiss` finds it by that record.
+// - If the failed run is resumed or replaced, the next run with its id becomes the first. That run's memo must name
+//   this line, and the failed run must not have been dismissed.
+// - If a run ends while an attempt is running, even a descendant's, the line waits for the attempt's lease. The
+//   attempt's worker renews that wait until the attempt has stopped. If a descendant alone is terminated, its parent
+//   reports the attempts before the parent's body learns of the end (`leftAttempts.ts`).
+// - A run that is cancelled while it waits ends at once. A resumed workflow that had begun waits for its release
+//   instead, because it may have finalizers.
+// - If an operator terminates this workflow, the next join or ending starts another, with the state that it reads from
+//   the terminated workflow's history.
 import * as Temporal from "@temporalio/workflow"
 import { takeWhile } from "effect/Array"
 import {
@@ -23,16 +35,22 @@ import { recordQueue } from "../protocol/records.ts"
 import { pauseAfter, persistentActivities } from "./follower.ts"
 import { whyNotSent } from "./CommandBudget.ts"
 
-/** The events after which a line continues as new. A description of a waiting run reads them all. */
+/** The number of events after which a line continues as new. Describing a waiting run reads all these events. */
 const longestHistory = 1000
 
-/** How many waiters go into a page. A state has less than two pages of them at hand, which fits one payload with the longest ids. */
+/**
+ * How many waiters go into a page. The state holds less than two pages of waiters itself, which fits one payload even
+ * with the longest ids.
+ */
 const pageSize = 250
 
 /** Milliseconds for which an empty line stays. Temporal refuses to start an id twice within a second. */
 const linger = 5000
 
-/** Milliseconds until the first run is checked unprompted. Its worker reports its end, so only a lost report waits for that. */
+/**
+ * The fewest milliseconds until the first run is checked without a signal. Its worker reports its end, so only a lost
+ * report waits this long.
+ */
 const shortestPause = 2000
 
 /** Releases the runs of one key, one at a time. */
@@ -57,7 +75,7 @@ export class LineWorkflow {
     })
   }
 
-  /** It ends once it is empty. */
+  /** Runs the line until it is empty. */
   async run(): Promise<void> {
     const state = this.#state
     while (!this.#isLong) {
@@ -106,7 +124,10 @@ export class LineWorkflow {
     this.#setFirst({ id: next.id, runId: next.runId, isReleased: false }, next.place)
   }
 
-  /** Temporal delivers a workflow's signal once, and says whether its run was open. So the line knows of each run that it has released. */
+  /**
+   * Releases the first run. Temporal delivers a workflow's signal once, and says whether the target was open. So the
+   * line knows of each run that it has released.
+   */
   async #release(first: First): Promise<void> {
     const { id, runId } = first
     this.#state.attempts = {}
@@ -120,7 +141,7 @@ export class LineWorkflow {
     if (this.#state.head.first === undefined) await this.#skipEnded()
   }
 
-  /** Runs that have ended while they waited tend to come in a row, as after `cancelAll`. */
+  /** Skips the next waiters that have already ended. Such runs tend to come in a row, as after `cancelAll`. */
   async #skipEnded(): Promise<void> {
     const next = takeWhile(this.#state.waiting.slice(0, pageSize), (each): each is Waiter => "runId" in each)
     const ended = new Set(next.length > 0 ? await this.#activities["pulse/find-ended"](next) : [])
@@ -136,19 +157,22 @@ export class LineWorkflow {
   async #check(first: First): Promise<void> {
     this.#isCheckDue = false
     const checked = await this.#activities["pulse/check-first"](Temporal.workflowInfo().workflowId, first)
-    // What an attempt's own worker has said is more exact.
+    // A time that an attempt's own worker has reported is more exact, and is kept.
     for (const [name, millis] of checked.attempts) this.#state.attempts[name] ??= Date.now() + millis
     this.#setFirst(checked.first)
   }
 
-  /** The index of the waiters that fill a page, behind those that stay at hand and behind all earlier pages. */
+  /**
+   * The index of the first waiter for the next page, if enough are waiting. A page comes behind the first `pageSize`
+   * waiters and all earlier pages.
+   */
   get #nextPage(): number | undefined {
     const { waiting } = this.#state
     const index = Math.max(pageSize, waiting.findLastIndex((each) => "page" in each) + 1)
     return waiting.length - index >= pageSize ? index : undefined
   }
 
-  /** A page is a record that stays open, out of retention's reach, until the line has come to it. */
+  /** Moves waiters into a page: a record that stays open, out of retention's reach, until the line reaches it. */
   async #storePage(index: number): Promise<void> {
     const { waiting } = this.#state
     const [page, waiters] = [`${pageType}:${Temporal.uuid4()}`, waiting.slice(index, index + pageSize)]

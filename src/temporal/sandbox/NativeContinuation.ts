@@ -20,10 +20,16 @@ export interface ContinuingRun extends EndingRun {
   readonly signals: NativeSignals
 }
 
-/** Once the keys do not all fit, a run begins again with so many. The others are found in its predecessor's history. */
+/**
+ * If the signal keys do not all fit, the next run begins with only this many. The other keys are found in the previous
+ * run's history.
+ */
 const keysAfterOverflow = 1000
 
-/** The next run's input and memo, given the signals that go into that input and those that jobs pass on ahead of them. */
+/**
+ * The next run's input and memo, given the signals that go into that input and the signals that jobs forward ahead of
+ * them.
+ */
 const following = (
   { deadline, dueAt, entries, execution, requests, signals: { input, receipts } }: ContinuingRun,
   { payload, ...event }: EventOf<"ContinuedAsNew">,
@@ -55,7 +61,9 @@ const following = (
   }
 }
 
-/** Continues as new, and so never returns. If it cannot, it gives the run's outcome, and the signals that are unread. */
+/**
+ * Continues as new, and so never returns. If that is impossible, it returns the run's outcome and the unread signals.
+ */
 export const continueAsNew = async (
   run: ContinuingRun,
   event: EventOf<"ContinuedAsNew">

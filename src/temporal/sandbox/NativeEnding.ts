@@ -1,4 +1,4 @@
-// What a run does between its body's end and its own.
+// What a run does after its body has ended and before Temporal closes the run.
 import * as Temporal from "@temporalio/workflow"
 import * as Struct from "effect/Struct"
 import { byteSize } from "../../internal/text.ts"
@@ -34,18 +34,24 @@ export interface EndingRun {
   readonly budget: CommandBudget
 }
 
-/** The job waits for this run's end, and through any outage of Temporal. The next body waits for it, so it outlasts many lost workers. */
+/**
+ * The settings of the job that forwards signals. It waits for this run's end, and through any outage of Temporal. The
+ * next body waits for the job, so the job must survive many lost workers.
+ */
 const job: JobSettings = { timeouts: { startToClose: 24 * 3_600_000 }, retry: { ...defaultPolicy, maxAttempts: 100 } }
 
-/** The bytes of the signals that one job passes on. Its attempt's input has to fit beside them. */
+/** The most bytes of signals that one job forwards. The attempt's own input must fit beside them. */
 const bytesPerJob = sizeLimit - 10_000
 
-/** Temporal lets the next run have 10,000 signals, and those that it is owed count. */
+/**
+ * The most signals that a run forwards. Temporal lets the next run have 10,000 signals, and forwarded signals count.
+ */
 const mostPassedOn = 5000
 
 /**
- * Takes the oldest signals out of `signals`, as many as one job can pass on after `first` others, and starts that job. No
- * run can start under an id while this one is open, so the job outlives it. It gives nothing if there is no room.
+ * Takes the oldest signals out of `signals`, as many as one job can forward after `first` earlier signals, and starts
+ * that job. No run can start under this id while this run is open, so the job outlives this run. The result is empty if
+ * there is no room.
  */
 export const passOn = async (
   budget: CommandBudget,
@@ -79,7 +85,7 @@ export const lateSignals = ({ execution: { steps }, inbox }: EndingRun): Array<S
     return Struct.omit(input, ["_tag", "at"])
   })
 
-/** Passes the unread signals of `startOrSignal` on, and gives the outcome with the others in it. */
+/** Forwards the unread signals of `startOrSignal`, and adds the other unread signals to the outcome. */
 export const settleSignals = async (
   run: EndingRun,
   given: Outcome,

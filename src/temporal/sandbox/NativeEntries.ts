@@ -19,7 +19,7 @@ import { failureKey, sizeLimit, stateKey } from "../protocol/protocol.ts"
 /** In bytes. A larger state stays out of the memo, and so out of every listing. */
 const largestInMemo = 1024
 
-/** What a memo takes for a state beside its name and value, with encryption. */
+/** The bytes that a state takes in a memo beside its name and value, with encryption. */
 const bytesPerState = 250
 
 /** The most awaited names in a memo, which every listing carries. */
@@ -27,19 +27,25 @@ const mostAwaited = 50
 
 /**
  * Keeps a run's states, its failure and the names that it waits for in its memo, and its labels in a search attribute.
- * Temporal checks those commands on replay, yet none of them is a step, so markers say where they were given.
+ * Temporal checks those commands on replay, but they are not steps, so markers record where they were issued.
  */
 export class NativeEntries implements EntryBounds {
   readonly #budget: CommandBudget
-  /** A run from Temporal's own tools has to write its memo, or listings would not know that it is ours. */
+  /**
+   * Set for a run that Temporal's own tools have started. It must write its memo, or listings would not know that it is
+   * ours.
+   */
   readonly #isUnmarked: boolean
   #advances = 0
   #refusals = 0
-  /** From its first state, failure or wait for a signal on, a run writes its memo with each advance. That takes one marker, and not one for each write. */
+  /**
+   * After its first state, failure or wait for a signal, a run writes its memo with each advance. That needs one marker
+   * in all, and not a marker for each write.
+   */
   #writesMemo = false
   readonly #states = new Map<string, Schema.Json>()
   readonly #sizes = new Map<string, number>()
-  /** The states whose entries in the memo are out of date, and whether history lacks their values too. */
+  /** The states whose entries in the memo are out of date, each with whether history lacks its value too. */
   readonly #unwritten = new Map<string, boolean>()
   /** The states that the memo is known to have. */
   readonly #stored = new Set<string>()
@@ -58,7 +64,9 @@ export class NativeEntries implements EntryBounds {
     }
   }
 
-  /** The memo for the run that goes on from this one. It has every state, since retention may remove this history. */
+  /**
+   * The memo for the run that continues this run. It has every state, since retention may remove this run's history.
+   */
   get carried(): Record<string, unknown> {
     return {
       ...Struct.omit(Temporal.workflowInfo().memo ?? {}, [awaitedKey]),
@@ -66,7 +74,7 @@ export class NativeEntries implements EntryBounds {
     }
   }
 
-  /** All states have to fit into the memo of a `continueAsNew`. */
+  /** Refuses a state unless all states together fit into the memo of a `continueAsNew`. */
   admitState(name: string, value: Schema.Json): Reason | undefined {
     const own = sizeOf(name, value)
     const size = sumAll(this.#sizes.values()) - (this.#sizes.get(name) ?? 0) + own
@@ -132,7 +140,10 @@ export class NativeEntries implements EntryBounds {
     return this.#sizes.get(name)! > bytesPerState + largestInMemo
   }
 
-  /** Earlier releases took a little more than is refused now, and their runs must replay as they ran. */
+  /**
+   * Whether to refuse an oversized entry. Earlier releases accepted a little more, and their runs must replay as they
+   * ran.
+   */
   #refuses(): boolean {
     return patched(`pulse/refused entry ${++this.#refusals}`)
   }

@@ -1,5 +1,5 @@
-// Temporal tells a sender nothing about a signal's key, so a body has a worker read the other
-// run's history, as a client does.
+// Temporal tells a sender nothing about a signal's key. So a body asks a worker to read the receiving run's history, as
+// a client does.
 import * as Temporal from "@temporalio/workflow"
 import type { SignalMessage } from "../../runtime/model/history.ts"
 import type { Keyed } from "../../runtime/model/SignalKeys.ts"
@@ -9,20 +9,20 @@ import { keyHoldersIn, ownSignalKey } from "../protocol/memo.ts"
 import type { CommandBudget } from "./CommandBudget.ts"
 import { taskListOf, tooLarge } from "../protocol/protocol.ts"
 
-/** A signal to look for, with its value or the digest of that. */
+/** A signal to look for, with its value or the digest of its value. */
 export type Sought = Keyed & (Pick<SignalMessage, "value"> | { readonly digest: string })
 
 /** The activity that looks for a key, on the queue that each worker of the task list polls. The name is stored. */
 export const keyActivity = "pulse/key"
 
-/** That activity's argument. */
+/** The argument of `keyActivity`. */
 export interface KeyQuestion {
   readonly to: string
   readonly sought: Sought
   readonly isSent: boolean
 }
 
-/** Its result: that the run has had the signal, or why the signal is refused. */
+/** The result of `keyActivity`: `"known"` if the run has had the signal, the reason for a refusal, or else `null`. */
 export type KeyAnswer = "known" | Reason | null
 
 /** Runs one of our own activities on any worker of the run's task list, until it succeeds. */
@@ -40,7 +40,10 @@ export const askOwnWorker = <A>(budget: CommandBudget, activity: string, questio
 const ask = (budget: CommandBudget, question: KeyQuestion): Promise<KeyAnswer> =>
   askOwnWorker(budget, keyActivity, question)
 
-/** Sends a signal that has a key of its own, unless its run has had that. It gives the reason for a refusal. */
+/**
+ * Sends a signal whose key the body has chosen, unless the receiving run has had that key. It returns the reason for a
+ * refusal.
+ */
 export const sendKeyed = async (
   budget: CommandBudget,
   question: Omit<KeyQuestion, "isSent">,
@@ -57,7 +60,7 @@ export const sendKeyed = async (
 /** The run of a body that signals itself. */
 export interface OwnRun {
   readonly budget: CommandBudget
-  /** Whether it has had a signal with the name and key of this one. */
+  /** Whether the run has had a signal with the same name and key. */
   readonly hasHad: () => boolean
   readonly receive: () => void
 }
@@ -79,7 +82,7 @@ export const sendKeyedToItself = async (
     receive()
     return null
   }
-  // The run knows its own keys, but not those that an earlier run had no room to hand on.
+  // The run knows its own keys, but not the keys that an earlier run had no room to carry over.
   const answer =
     tooLarge("signal", [message, memo]) ??
     (keyHoldersIn(memo).length > 0 ? await ask(budget, question) : null) ??

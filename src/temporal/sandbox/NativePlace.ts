@@ -1,4 +1,4 @@
-// A run's half of its line: it does nothing until it is released, and it puts its children into their lines.
+// A run's side of its line: the run does nothing until it is released, and it puts its children into their lines.
 import * as Temporal from "@temporalio/workflow"
 import { Advance } from "../../runtime/decider/Advance.ts"
 import { cancelledBy } from "../../runtime/decider/outcome.ts"
@@ -13,7 +13,7 @@ import { asRecorded } from "./markers.ts"
 import { askOwnWorker } from "./NativeKeys.ts"
 import type { CommandBudget } from "./CommandBudget.ts"
 
-/** Only a reset makes the activity fail, and the run that it was for then joins by itself. */
+/** Puts a run into its line. Only a reset makes the activity fail, and the run then joins by itself. */
 const join = (budget: CommandBudget, member: Member): Promise<unknown> =>
   Temporal.CancellationScope.nonCancellable(() => askOwnWorker(budget, joinActivity, member)).catch(() => {})
 
@@ -22,13 +22,13 @@ const isCancel = (input: RunInput): input is Extract<RunInput, { _tag: "Cancel" 
 
 /** The place of a run that has an `inOrder` key. */
 export class NativePlace {
-  /** When it was last released. */
+  /** When the line last released the run. */
   dueAt: number | undefined
   readonly #inbox: Array<RunInput>
   readonly #budget: CommandBudget
   readonly #isJob: boolean
   readonly #isRehearsal: () => boolean
-  /** The ids of those of Temporal's runs that have been released, and of those that have joined. */
+  /** The ids of Temporal's runs that have been released. `#joined` has the ids of the runs that have joined. */
   readonly #given = new Set<string>()
   readonly #joined = new Set<string>()
   #changes = 0
@@ -50,8 +50,9 @@ export class NativePlace {
   }
 
   /**
-   * If the run may not go on yet, gives a wait for its next input, after which the caller checks for a reset and asks again. A
-   * cancellation ends the wait, unless the body may have finalizers to run. The one that a `resume` repeats does not count.
+   * If the run may not go on yet, returns a wait for its next input. The caller then checks for a reset and asks again.
+   * A cancellation ends the wait, unless the body may have finalizers to run. A cancellation that a `resume` repeats
+   * does not count.
    */
   nextChange(runId: string, resume?: ResumeOrder): Promise<void> | undefined {
     const isCancelled = this.#inbox.filter(isCancel).length > (resume?.inputs.Cancel ?? 0)
@@ -65,7 +66,10 @@ export class NativePlace {
     return Temporal.condition(() => this.#changes > changes || this.#inbox.length > length)
   }
 
-  /** The advance that ends the run if it is cancelled before its body has begun. Its other inputs go back into the inbox. */
+  /**
+   * The advance that ends the run if it is cancelled before its body has begun. The other inputs go back into the
+   * inbox.
+   */
   endUnbegun({ length, steps }: Execution, inputs: ReadonlyArray<RunInput>, at: number): Advance | undefined {
     const cancel = this.#hasBegun ? undefined : inputs.find(isCancel)
     this.#hasBegun ||= cancel === undefined
@@ -81,13 +85,16 @@ export class NativePlace {
 
 /** The start of a child that has an `inOrder` key. */
 export interface OrderedStart {
-  /** A wait for the earlier starts, if it has to follow one. */
+  /** A wait for the earlier starts, if this start must follow any of them. */
   readonly earlier: Promise<unknown> | undefined
   /** Puts the child into its line if it has started, and lets the later starts go on. */
   readonly finish: (child?: Member) => Promise<void>
 }
 
-/** A child joins its line by itself as soon as it runs. So the next child with its key is started only once it has its place. */
+/**
+ * Orders the starts of children. A child joins its line by itself as soon as it runs, so the next child with the same
+ * key is started only once the earlier child has its place.
+ */
 export class OrderedStarts {
   readonly #budget: CommandBudget
   /** The key of each start that is under way. */
@@ -98,7 +105,10 @@ export class OrderedStarts {
     this.#budget = budget
   }
 
-  /** It gives nothing for a child with no key. Markers record each choice, because a deploy may change keys. */
+  /**
+   * Begins a start. The result is undefined for a child with no key. Markers record each choice, because a deploy may
+   * change keys.
+   */
   begin(inOrder: InOrder | undefined): OrderedStart | undefined {
     const number = ++this.#count
     if (!asRecorded(`pulse/in order ${number}`, inOrder !== undefined)) return undefined

@@ -1,5 +1,5 @@
-// Our own client sends a request as a signal, because Temporal lets a run have only ten open
-// updates and 2,000 in all, and stores one only once a worker has it. Temporal's tools and earlier releases send updates.
+// Our own client sends a request as a signal, because Temporal lets a run have only ten open updates and 2,000 in all,
+// and stores an update only once a worker has it. Temporal's tools and earlier releases send updates.
 import * as Temporal from "@temporalio/workflow"
 import type * as Schema from "effect/Schema"
 import type { Answer } from "../../runtime/decider/Answers.ts"
@@ -11,7 +11,10 @@ import { answerKey, type StoredAnswer } from "../protocol/memo.ts"
 import type { CommandBudget } from "./CommandBudget.ts"
 import { type RequestInput, tooLarge, unanswered } from "../protocol/protocol.ts"
 
-/** Gives the answers to requests. A refusal of one of Temporal's updates fails it, with its outcome in the details. */
+/**
+ * Gives the answers to requests. If a request came as one of Temporal's updates, a refusal fails that update, with the
+ * outcome in the details.
+ */
 export class NativeRequests {
   readonly #updates = new Map<string, { resolve(value: Schema.Json): void; reject(failure: Error): void }>()
   readonly #budget: CommandBudget
@@ -22,17 +25,19 @@ export class NativeRequests {
     this.#fail = fail
   }
 
-  /** Whether the caller of an update has yet to be told something. */
+  /** Whether the caller of any update is still waiting for a reply. */
   get isBusy(): boolean {
     return !Temporal.allHandlersFinished()
   }
 
-  /** Whether a key is that of an open update. An update does not outlast `continueAsNew`, so its caller sends it again. */
+  /**
+   * Whether a key belongs to an open update. An update does not outlast `continueAsNew`, so its caller sends it again.
+   */
   isOpenUpdate(key: string): boolean {
     return this.#updates.has(key)
   }
 
-  /** Passes each update on as a request, unless the run has had it. */
+  /** Passes each update on as a request, unless the run has already had that request. */
   listen(hasHad: (request: Keyed) => boolean, onRequest: (message: SignalMessage, sentAt: unknown) => void): void {
     Temporal.setDefaultUpdateHandler((update, ...given) => {
       const [[value = null, sentAt, keyless], key] = [

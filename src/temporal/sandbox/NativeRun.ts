@@ -1,5 +1,6 @@
-// A resume resets a run to the workflow task in which its body has ended, which loses no event. The
-// body ends once more, exactly as it did. Then it is replayed up to its failure and goes on, as on our own engine.
+// A resume resets a run to the workflow task in which its body has ended, which loses no event. The body ends once
+// more, exactly as it did. Then it is replayed up to its failure and goes on, as on our own engine. `client/resume.ts`
+// lists the steps.
 import * as Temporal from "@temporalio/workflow"
 import * as Result from "effect/Result"
 import type { Advance } from "../../runtime/decider/Advance.ts"
@@ -25,15 +26,15 @@ import {
   resumeQuery
 } from "../protocol/resumeOrder.ts"
 
-/** The workflow task that has had the latest advance. */
+/** The workflow task in which the latest advance happened. */
 interface Task {
-  /** The id of the event that started it. */
+  /** The id of the event that started the task. */
   readonly startedId: number
   readonly at: number
-  /** The inputs of its first advance. */
+  /** The inputs of the task's first advance. */
   readonly inputs: ReadonlyArray<RunInput>
   advances: number
-  /** Set if a resume has been carried out in it. */
+  /** Set if a resume has been carried out in the task. */
   resumed?: ResumePlace
 }
 
@@ -49,7 +50,10 @@ const endsOtherwise =
   "The code no longer matches the run's history. It does not fail as the run did before its resume. " +
   "Deploy code that matches, and the run carries on."
 
-/** A request for a child that has started before only starts a follower, which may be repeated. */
+/**
+ * Whether a request is sent for the first time. A request for a child that has already started only starts a follower,
+ * which may be repeated.
+ */
 const isFirstRequest = (request: OpenChild | OpenSignal): boolean => !(request.kind === "child" && request.wasStarted)
 
 const refuse = (message: string): ResumeAnswer => ({ refusal: { message } })
@@ -68,7 +72,7 @@ export class NativeRun {
   /** Set once the body has ended. */
   #ending: { readonly outcome: Outcome; readonly hasOpenSteps: boolean } | undefined
   #resume: Resume | undefined
-  /** Its history up to the latest resume. */
+  /** The calls and the answered requests of the history up to the latest resume. */
   #before: { readonly calls: Calls; readonly answered: ReadonlySet<string> } | undefined
   #callKeyOf = callKeys(Temporal.workflowInfo().originalExecutionRunId, [])
   #problem: string | undefined
@@ -92,7 +96,7 @@ export class NativeRun {
     return this.#loaded.execution
   }
 
-  /** The events after its first ones. */
+  /** The events that the run has recorded after its initial events. */
   get recorded(): Array<Event> {
     return this.#recorded.flat().map((event) => JSON.parse(event))
   }
@@ -116,14 +120,17 @@ export class NativeRun {
     return this.#callKeyOf(open)
   }
 
-  /** A second execution of its history so far, for a check. With an `order`, that has just been resumed. */
+  /** A second execution of the history so far, for a check. With an `order`, the history ends with that resume. */
   replayAgain(order?: ResumeOrder): Execution {
     const history = [...this.#first, ...this.recorded]
     if (order) history.push(resumedAt(history, order, aborted({ _tag: "Cancelled" }), Date.now()))
     return this.#load(history, this.#loaded).execution
   }
 
-  /** Waits until the run's line has released it. Its body has not begun, so its execution is made anew with that time. */
+  /**
+   * Waits until the run's line has released it. The body has not begun, so the execution is created again with the time
+   * of the release.
+   */
   async awaitRelease(place: NativePlace): Promise<void> {
     await this.resets.awaitRelease(place)
     this.#options = { ...this.#options, dueAt: place.dueAt }
@@ -162,7 +169,8 @@ export class NativeRun {
       hasOpenSteps: cancelTasks.length > 0 || [...steps.outbound.values()].some(isFirstRequest)
     }
     if (this.#before === undefined) return advance
-    // What a resumed body asks for again may have ended at once, as it had before. And a caller keeps its first answer.
+    // A step that a resumed body asks for again may have ended at once, with its earlier end. And a request's caller
+    // keeps its first answer.
     const { answered, calls } = this.#before
     outbound.push(...outbound.splice(0).filter((request) => steps.outbound.get(request.requested.step) === request))
     answers.push(...answers.splice(0).filter(({ key }) => !answered.has(key)))
@@ -180,7 +188,7 @@ export class NativeRun {
       at
     )
     const { activities, timers } = this.execution.steps
-    // They were counted and logged the first time.
+    // These attempts were counted and logged before the reset.
     advance.attempts.length = 0
     if (advance.outcome === undefined) {
       const isStopping = [...activities.values()].some(({ cancelRequested }) => cancelRequested)
@@ -195,7 +203,10 @@ export class NativeRun {
     return advance
   }
 
-  /** Replaces the body that has ended. Its timers are set anew, less the time for which the run stood still. */
+  /**
+   * Replaces the body that has ended. Its timers are started again, and the time for which the run stood failed does
+   * not count.
+   */
   #goOn({ held, order }: Resume, arrived: Array<RunInput>): Advance {
     const now = Date.now()
     const history = [...this.#first, ...this.recorded]
@@ -242,7 +253,7 @@ export class NativeRun {
       )
     const calls = new Calls(history)
     return {
-      // A reset to the task of an earlier resume takes that resume back, so the new one takes its place.
+      // A reset to the task of an earlier resume undoes that resume, so the new resume goes on from the same place.
       place: task.resumed ?? { step, at: task.at, inputs: countInputs(task.inputs), advances: task.advances },
       eventId: task.startedId + 1,
       children: point.success.children.map(({ requested: { id }, task: call }) => ({

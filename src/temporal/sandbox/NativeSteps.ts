@@ -46,11 +46,12 @@ import {
 import { outcomeOfFailure, reasonOfOverdue, reportOfResult, reportOfFailure } from "../protocol/reports.ts"
 
 /**
- * Temporal requires a start-to-close timeout. The user's own is enforced by our supervisor, so this one never fires.
+ * Temporal requires a start-to-close timeout. Our supervisor enforces the user's timeout, so Temporal's must never
+ * fire.
  */
 const noTimeout = "3650 days"
 
-/** What formats 1 and 2 made of a call with a limit. A replay has to do the same. */
+/** The failure that formats 1 and 2 gave a call with a limit. A replay must give the same failure. */
 const noLimits: Reason = {
   _tag: "Failed",
   category: "UNSUPPORTED",
@@ -64,7 +65,7 @@ const noLimits: Reason = {
 export class NativeSteps {
   /** Results and signals that the run has not been given yet. */
   readonly inbox: Array<RunInput> = []
-  /** Every step's command goes through it. */
+  /** Every step's command goes through this budget. */
   readonly budget = new CommandBudget()
   readonly digests: NativeDigests
   readonly timeout: NativeTimeout
@@ -72,7 +73,7 @@ export class NativeSteps {
   readonly place: NativePlace | undefined
   readonly #lines: ReadonlyArray<string>
   readonly #orderedStarts = new OrderedStarts(this.budget)
-  /** The format that its children were started with, as far as a replay can tell. */
+  /** The format that the run's children were started with, as far as a replay can tell. */
   readonly #childFormat: number | undefined
   readonly #salt: string | undefined
   readonly #lease: number
@@ -186,7 +187,7 @@ export class NativeSteps {
 
     const taskQueue = typeof pin === "string" ? pin : isBuiltIn(activity) ? jobQueueOf(taskList) : taskList
     const schedule = (): Promise<AttemptResult> => {
-      // Nobody else polls a worker's own queue, so a task that waits there for a lease has lost its worker.
+      // No other worker polls a worker's own queue, so a task that waits there for a whole lease has lost its worker.
       const maxQueueTime = Math.min(wait.timeLeft, typeof pin === "string" ? this.#lease : Infinity)
       return Temporal.scheduleActivity<AttemptResult>(activity, [payload, { ...input, ticket: wait.ticket }], {
         taskQueue,
@@ -207,7 +208,8 @@ export class NativeSteps {
             error instanceof Temporal.ActivityFailure ? [error.cause, error.identity] : [error]
           const held = heldIn(failure)
           if (held || (isOverdue(failure) && typeof pin !== "string" && this.#usesGates())) return waitOn(held)
-          // An attempt that is lost before its first heartbeat returns no terms. A marker says that it was not repeated.
+          // An attempt that is lost before its first heartbeat returns no retry settings. A marker records that it was
+          // not repeated.
           const hasNoTerms = failure instanceof Temporal.TimeoutFailure && failure.lastHeartbeatDetails === undefined
           if (hasNoTerms && scheduled.nonIdempotent && !patched(`pulse/non-idempotent/${step}`))
             Object.assign(open, { scheduled: { ...open.scheduled, nonIdempotent: false } })
@@ -224,7 +226,10 @@ export class NativeSteps {
     return tooLate ? waitOn(undefined) : send()
   }
 
-  /** Whether attempts wait at gates. An older run begins to at its first call under this release. */
+  /**
+   * Whether attempts wait at gates. A run of an earlier format starts to use gates at its first call under this
+   * release.
+   */
   #usesGates(): boolean {
     return this.#hasGates || patched("pulse/gates")
   }
@@ -257,7 +262,8 @@ export class NativeSteps {
           ifExists === "fail" ? "Choose another id." : "On Temporal a child cannot attach to a run. Choose another id."
       })
     const invalid = (cause: unknown): RunInput => refused({ _tag: "Invalid", message: messageOf(cause) })
-    // A resume would terminate a child that replaced its run unasked, so the attacher first reserves that run.
+    // A resume would terminate a child that had replaced the failed run unnoticed, so the attacher first reserves that
+    // run.
     const start = (isReserved: boolean, own = input): Promise<RunInput> => {
       const command = () =>
         Temporal.startChild(type, {

@@ -1,4 +1,4 @@
-// Each choice here follows from what history has, so a deploy may change a call's options.
+// An attempt's wait for its start. Each choice here depends only on history, so a deploy may change a call's options.
 import * as Temporal from "@temporalio/workflow"
 import type { OpenActivity } from "../../runtime/decider/Steps.ts"
 import { timeoutsInQueue } from "../../runtime/decider/unreadable.ts"
@@ -24,18 +24,19 @@ export interface WaitingRun {
 }
 
 /**
- * Milliseconds after which a waiter leaves its lobby and asks again, in case the gate is gone. The first is for a waiter
- * that has joined in time for its gate to find it. Both double with each wait, so a wait of years takes few events.
+ * Milliseconds after which a waiter leaves its lobby and asks again, in case the gate is gone. The first value is for a
+ * waiter that has joined in time for its gate to find it, and the second for a late waiter. Both double with each wait,
+ * so a wait of years takes few events.
  */
 const [longestWait, longestLateWait] = [3_600_000, 10_000]
 
-/** Where an attempt is to wait, if that is why it has failed. */
+/** Where an attempt must wait, if it has failed because it was held back. */
 export const heldIn = (failure: unknown): Held | undefined =>
   failure instanceof Temporal.ApplicationFailure && failure.type === heldFailure
     ? (failure.details![0] as Held)
     : undefined
 
-/** Whether no worker has taken a task in time. */
+/** Whether a failure says that no worker has taken the task in time. */
 export const isOverdue = (failure: unknown): boolean =>
   failure instanceof Temporal.TimeoutFailure && failure.timeoutType === "SCHEDULE_TO_START"
 
@@ -48,7 +49,7 @@ export class NativeWait {
   readonly #run: WaitingRun
   readonly #open: OpenActivity
   readonly #input: LobbyInput
-  /** The time from which its `scheduleToStart` counts. */
+  /** The time from which the attempt's `scheduleToStart` counts. */
   #since: number
   #waits = 0
 
@@ -59,15 +60,15 @@ export class NativeWait {
     this.#since = since
   }
 
-  /** Milliseconds until it is too late to start. */
+  /** Milliseconds until it is too late for the attempt to start. */
   get timeLeft(): number {
     const { scheduleToStart = Infinity } = timeoutsInQueue(this.#open)
     return Math.min(this.#since + scheduleToStart, this.#open.closeAt) - Date.now()
   }
 
   /**
-   * Waits after the attempt has been held back, or with no `held` after it has timed out in its queue. It gives `false` if
-   * the attempt is too late to be scheduled again, and is rejected if the attempt is cancelled.
+   * Waits after the attempt has been held back or, with no `held`, has timed out in its queue. The result is `false` if
+   * the attempt is too late to be scheduled again. The promise is rejected if the attempt is cancelled.
    */
   async after(held: Held | undefined): Promise<boolean> {
     this.ticket = undefined
@@ -80,7 +81,7 @@ export class NativeWait {
     return true
   }
 
-  /** Waits in a lobby, and gives `false` if that has timed out. */
+  /** Waits in a lobby, and gives `false` if the wait has timed out. */
   async #waitInLobby({ at, gate, isPaused }: Held): Promise<boolean> {
     const [ticket, growth] = [this.#run.newId(), 2 ** Math.min(this.#waits++, 14)]
     const timeLeft = isPaused ? this.#open.closeAt - Date.now() : this.timeLeft
@@ -92,7 +93,7 @@ export class NativeWait {
         ...nativePriority(this.#input.scheduled),
         retry: { maximumAttempts: 1 },
         scheduleToStartTimeout: Math.max(1, Math.min(timeLeft, longest)),
-        // The gate keeps a share for this long. A waiter that has missed its share gets longer for the next.
+        // The gate keeps a share for this long. A waiter that has missed its share gets more time in its next wait.
         startToCloseTimeout: Math.min(growth * this.#run.lease, longestWait),
         cancellationType: "WAIT_CANCELLATION_COMPLETED"
       })
@@ -109,7 +110,10 @@ export class NativeWait {
     }
   }
 
-  /** Only a worker can read the pauses. One of the run's own does, because the attempt's task list may have none. */
+  /**
+   * Asks whether pauses extend the wait, which only a worker can read. The question goes to the run's own task list,
+   * because the attempt's task list may have no worker.
+   */
   #extension(): Promise<Extension> {
     const { activity, taskList } = this.#input.scheduled
     const overdue: Overdue = {
@@ -131,7 +135,7 @@ export class NativeWait {
       })
     return this.#run.budget.send("activity", this.#input, [], schedule).catch((error) => {
       if (Temporal.isCancellation(error)) throw error
-      // A reset has cut it off. If the attempt is too late, it times out again at once.
+      // A reset has cut the activity off. If the attempt is too late, it times out again at once.
       return { since: this.#since }
     })
   }

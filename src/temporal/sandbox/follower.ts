@@ -1,5 +1,5 @@
-// Small workflows read other runs for a run, from the queue of its task list's jobs. Local activities
-// would not do, because a worker with no cache drops them.
+// Helper workflows that read from Temporal on behalf of a run. They run on the queue of the task list's jobs. Local
+// activities would not work, because a worker with no cache drops them.
 import * as Temporal from "@temporalio/workflow"
 import type { Advance } from "../../runtime/decider/Advance.ts"
 import type { OpenChild } from "../../runtime/decider/Steps.ts"
@@ -36,7 +36,10 @@ const placed = (type: string, taskList: string): { workflowId: string; taskQueue
   taskQueue: jobQueueOf(taskList)
 })
 
-/** The latest reset of the calling run. If its reader is terminated it gives no id, so that the reset is read again. */
+/**
+ * The latest reset of the calling run. If the helper is terminated, the result has no id, so that the reset is read
+ * again.
+ */
 export const readReset = (taskList: string): Promise<Reset> => {
   const { runId, workflowId } = Temporal.workflowInfo()
   const args = [{ workflowId, runId } satisfies NativeRunId]
@@ -45,7 +48,7 @@ export const readReset = (taskList: string): Promise<Reset> => {
   }))
 }
 
-/** When some signals have reached the calling run. If its reader is terminated, another takes its place. */
+/** The times at which these signals reached the calling run. If the helper is terminated, another helper is started. */
 export const readArrivals = (taskList: string, places: ReadonlyArray<SignalPlace>): Promise<Array<number>> => {
   const { runId, workflowId } = Temporal.workflowInfo()
   const args = [{ workflowId, runId, places } satisfies ArrivalsInput]
@@ -54,7 +57,7 @@ export const readArrivals = (taskList: string, places: ReadonlyArray<SignalPlace
   )
 }
 
-/** What a child finds under its id, which is taken. */
+/** Inspects the run that already has a child's id. */
 export const attach = async (
   budget: CommandBudget,
   taskList: string,
@@ -64,12 +67,12 @@ export const attach = async (
   return (await budget.startChild(requested, [], start)).result()
 }
 
-/** Milliseconds between the polls of a run: a quarter of the time that has been waited for it, within bounds. */
+/** Milliseconds between the polls of a run: a quarter of the time waited so far, within bounds. */
 export const pauseAfter = (waited: number): number => Math.min(Math.max(waited / 4, 250), 30_000)
 
 /**
- * Temporal gives a parent one ending of each child, and none after the child's reset. So a resumed parent has a follower
- * for each child that it waits for again. That polls the child, and so holds no worker's slot.
+ * Temporal gives a parent one ending of each child, and none after the child's reset. So a resumed parent has a
+ * follower for each child that it waits for again. The follower polls the child, and so holds no worker's slot.
  */
 const follow = async (given: FollowerInput, cancelled: Promise<never>): Promise<Outcome> => {
   let { runId, stop } = given
@@ -87,7 +90,7 @@ const follow = async (given: FollowerInput, cancelled: Promise<never>): Promise<
   return Temporal.continueAsNew({ ...given, runId, stop })
 }
 
-/** Runs a workflow of one of these types. It gives `undefined` for any other type. */
+/** Runs a helper workflow. It gives `undefined` for any other type of workflow. */
 export const runHelper = (type: string, input: unknown, cancelled: Promise<never>): Promise<unknown> | undefined => {
   if (type === followerType) return follow(input as FollowerInput, cancelled)
   if (type === attacherType) return activities()[attacherType](input as EventOf<"ChildRequested">)
@@ -96,8 +99,8 @@ export const runHelper = (type: string, input: unknown, cancelled: Promise<never
 }
 
 /**
- * Whether a follower is gone, which says nothing about its child. A failed run's followers are terminated, and a reset may
- * hear of that, or try to start them again.
+ * Whether a follower is gone, which says nothing about its child. A failed run's followers are terminated, and the
+ * reset run may learn of that, or may try to start them again.
  */
 const isLost = (error: Error): boolean =>
   error.cause instanceof Temporal.TerminatedFailure || error.name === "WorkflowExecutionAlreadyStartedError"

@@ -5,7 +5,10 @@ import { leftAttemptsActivity, type TerminatedChild } from "../protocol/lineProt
 import { askOwnWorker } from "./NativeKeys.ts"
 import type { CommandBudget } from "./CommandBudget.ts"
 
-/** Has the lines that wait for this run, and its follow-up, wait for a terminated child's attempts. Only a reset fails the activity. */
+/**
+ * Makes this run's lines and its follow-up wait for a terminated child's attempts. Only a reset makes the activity
+ * fail.
+ */
 export const noteLeftAttempts = async (budget: CommandBudget, child: TerminatedChild): Promise<void> => {
   const notBefore = (): number | undefined => Temporal.workflowInfo().memo?.[debouncedKey] as number | undefined
   if (child.lines.length === 0 && notBefore() === undefined) return

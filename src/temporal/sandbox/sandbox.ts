@@ -1,4 +1,5 @@
-// All runs share its modules, so no module may keep state about a run.
+// The code of a run in Temporal's sandbox. All runs share the sandbox's modules, so no module may keep state about a
+// run.
 import * as Temporal from "@temporalio/workflow"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -51,7 +52,7 @@ export interface BundleSettings {
   readonly policies: ReadonlyArray<readonly [string, RetryPolicy]>
 }
 
-/** Carries logs and metrics out of the sandbox. Temporal drops these calls during a replay, but for `parked`. */
+/** Carries logs and metrics out of the sandbox. Temporal drops these calls during a replay, except for `parked`. */
 export interface Sinks extends Temporal.Sinks {
   readonly pulse: {
     log(level: LogLevel.LogLevel, message: string, annotations: Record<string, string>): void
@@ -80,14 +81,17 @@ const telemetry = Context.add(
   "All"
 )
 
-/** An outcome in the details of a failure. Temporal's codecs leave a message alone, so that may say less. */
+/**
+ * A failure with an outcome in its details. Temporal's codecs do not encrypt a message, so under encryption the message
+ * has only the type.
+ */
 const toFailure = (outcome: Outcome, { isEncrypted }: BundleSettings): Temporal.ApplicationFailure => {
   const type = outcome._tag === "Aborted" ? outcome.reason._tag : outcome._tag
   const message = isEncrypted ? type : problemOf(Temporal.workflowInfo().workflowId, outcome)?.slice(0, 4000)
   return Temporal.ApplicationFailure.nonRetryable(message, type, outcome)
 }
 
-/** A plain error fails only the workflow's task, which Temporal tries again. That is what parks a run here. */
+/** Parks the run. A plain error fails only the workflow task, which Temporal tries again. */
 const park = (reason: string, { isEncrypted }: BundleSettings): never => {
   pulse.parked()
   throw isEncrypted
@@ -133,7 +137,8 @@ const runWorkflow = async (
   const code = registry.workflows.get(workflow)
   if (code === undefined && input.job === undefined)
     throw new Error(`Workflow "${workflow}" has no handler in this worker's workflows module.`)
-  // The run's time is that of its first workflow task, and a job's timeouts count from before that.
+  // A run's time starts at its first workflow task. A job's starts earlier, at the start itself, because its timeouts
+  // count from then.
   const at = (input.job ? startTime : runStartTime).getTime()
   const native = new NativeSteps(settings.lease, input, () => body, isRehearsal)
   const { inbox, budget, timeout, place } = native
@@ -167,7 +172,7 @@ const runWorkflow = async (
     key,
     workflow,
     taskList,
-    // A replay needs no keys, and they may be as much as an answer can hold.
+    // A replay needs no signal keys, and the keys alone could fill a query's answer.
     events: [
       ...first.map((event) => ("keys" in event ? { ...event, keys: [], keyless: undefined } : event)),
       ...body.recorded

@@ -16,15 +16,18 @@ import type { AttemptInput } from "../protocol/protocol.ts"
 import { sizeOfRecord } from "../reading/feedRecords.ts"
 
 /**
- * Milliseconds between an attempt's batches, given how many the record has. They double every 1,500 batches, from 0.1 to 6.4
- * seconds. So a steady writer fills a record in nearly four hours, and not in 15 minutes.
+ * Milliseconds between an attempt's batches, given how many the record has. The wait doubles every 1,500 batches, from
+ * 0.1 to 6.4 seconds. So a steady writer fills a record in nearly four hours, and not in 15 minutes.
  */
 const pauseAt = (batches: number): number => 100 * 2 ** (batches / 1500)
 
-/** The events of a record that are no batches: its start, and the workflow task that nobody takes. */
+/** The events of a record that are not batches: its start, and the workflow task that no worker takes. */
 const otherEvents = 2
 
-/** By the ids of recent runs. The attempts of a run on one worker write one at a time, so that each knows the record's size. */
+/**
+ * A lock for each recent run, by id. A run's attempts on one worker write one at a time, so that each knows the
+ * record's size.
+ */
 const locksOn = perClient(() => new Map<string, Semaphore.Semaphore>())
 
 const lockOf = (link: Link, id: string): Semaphore.Semaphore => {
@@ -33,7 +36,10 @@ const lockOf = (link: Link, id: string): Semaphore.Semaphore => {
   return lock
 }
 
-/** The id of the record that an attempt may write to, unless its task is no longer its own. Attempts share an `activityId`. */
+/**
+ * The id of the record that an attempt may write to, or `undefined` if it has lost its task. The attempts of a call
+ * share an `activityId`.
+ */
 const recordFor = async ({ client }: Link, info: Info): Promise<string | undefined> => {
   const request = { namespace: client.options.namespace, execution: info.workflowExecution! }
   const { pendingActivities, workflowExecutionInfo: run } =
@@ -69,13 +75,14 @@ export const feedSink = (link: Link, { cancellationSignal, info }: Activity, inp
       return { _tag: "Failed", cause: feedFull(size.bytes + bytes, feedBounds.bytes) }
     if (bytes > 0 && stored >= feedBounds.batches)
       return refused(`The feeds of its run have ${stored} batches, and on Temporal the limit is ${feedBounds.batches}.`)
-    // A retry announces itself only if there is a record. So an attempt sends a value only if it has held its task while there was one.
+    // A retry announces itself only if the record exists. So an attempt sends a value only if it still held its task
+    // after the record was created.
     if (size.events === 0) await link.client.workflow.start(feedType, optionsOf(record)).catch(unlessTaken)
     if (bytes > 0 && !hasRecord && (await recordFor(link, info)) === undefined) return { _tag: "Interrupted" }
     hasRecord = true
     const { keeps, value: values } = JSON.parse(text) as typeof StoredBatch.Type
     const batch: SentBatch = {
-      // A call that has taken over the key of an earlier one is another step.
+      // A call that has taken over an earlier call's key is still a different step.
       call: scheduled.callKey === undefined ? key : `${key}/${spec.call}`,
       scheduledAt: info.scheduledTimestampMs,
       number: spec.number,
