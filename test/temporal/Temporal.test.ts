@@ -97,7 +97,11 @@ it("hands an attempt over at no cost, and keeps to a policy that has changed sin
   const second = await start(Effect.succeed("done"), '{ "maxAttempts": 0 }')
   expect({ result: await second.runPromise(Call.result("handover")), seen }).toEqual({
     result: "done",
-    seen: [{ attempt: 1, checkpoint: undefined }, { attempt: 2, checkpoint: 1 }, [2, 2]]
+    seen: [
+      { attempt: 1, checkpoint: undefined },
+      { attempt: 2, checkpoint: 1 },
+      { attempt: 2, checkpoint: 2 }
+    ]
   })
 })
 
