@@ -20,12 +20,13 @@ export class Secrets {
 
   /** Adds a secret, with the forms that it takes in a URL and in JSON. */
   add(secret: string): void {
-    // Expired tokens pile up, so the middle is dropped: the first entries are from the options, the last still in use.
+    // Expired tokens pile up, so the middle entries are dropped. The first entries come from the options, and the last
+    // are still in use.
     if (this.#known.length > 400) this.#known.splice(200, 100)
     this.#known = [...new Set([...this.#known, ...formsOf(secret)])]
   }
 
-  /** Scrubs these secrets and those of one call. The call's are worked out only if there is a text to scrub. */
+  /** Scrubs the handler's secrets and one call's secrets. `more` runs only if there is a text to scrub. */
   including(more: () => ReadonlyArray<string>): Pick<Secrets, "scrub"> {
     return {
       scrub: (text) => {

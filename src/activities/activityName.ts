@@ -1,6 +1,6 @@
 /**
- * The stored name of one of a client's activities. Those that format 1 had are like `bank.upload`. A program may have
- * its own `bank.copy` beside them, so any other is like `bank/copy`.
+ * The stored name of one of a client's activities. The operations of format 1 have names like `bank.upload`. Later
+ * operations have names like `bank/copy`, because a program may already define its own `bank.copy`.
  */
 export const activityName = (client: string, operation: string, firstOperations: ReadonlyArray<string> = []): string =>
   `${client}${firstOperations.includes(operation) ? "." : "/"}${operation}`

@@ -1,4 +1,5 @@
-// Turns a handler's options into what it connects with, once or for each tenant, and again when a secret has changed.
+// Turns a handler's options into an endpoint, such as a connection pool: once or for each tenant, and again when a
+// secret has changed.
 import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
@@ -15,7 +16,16 @@ import { messageOf } from "../internal/text.ts"
 import { type Category, classify } from "../policy/Classification.ts"
 import { type Configured, configured } from "../runtime/model/handler.ts"
 
-/** A handler's options: as they are, from an Effect such as a `Config`, or from a function of the tenant. */
+/**
+ * A handler's options: as they are, from an Effect such as a `Config`, or from a function of the tenant.
+ *
+ * An Effect or a function is read again after an `AUTHENTICATION` error. If the options have changed, the call is
+ * repeated at once, unless it may have taken effect. After a `NETWORK` error the options are read again for the retry.
+ *
+ * A tenant's lookup may take 20 seconds, and its error is classified and retried like any other. A busy tenant's
+ * options are read again every five minutes, and an idle tenant is dropped after a minute. A call for a tenant on a
+ * handler with one set of options, or the reverse, fails with `INVALID_TENANT`.
+ */
 export type OptionsSource<Options, E, R> =
   | Configured<Options, E, R>
   | ((tenant: string) => Configured<Options, unknown, R>)
@@ -29,8 +39,8 @@ export interface Problem {
 }
 
 /**
- * Runs `work` with a tenant's endpoint. After a failure that other options could mend, those are read again. If they
- * have changed, and it was one of authentication, and `mayRepeat` agrees, the work is repeated with the new ones.
+ * Runs `work` with a tenant's endpoint. After an authentication or network failure, the options are read again. The
+ * work is repeated at once if authentication failed, the options have changed, and `mayRepeat` agrees.
  */
 export type WithEndpoint<Endpoint, Err> = <A, E, R>(
   tenant: string | undefined,
@@ -45,7 +55,7 @@ export interface Kind<Options, Endpoint, Err, R> {
   readonly toError: (problem: Problem) => Err
   /** How many tenants with no call keep their endpoints. The default of 100 suits endpoints that hold connections. */
   readonly maxIdleTenants?: number
-  /** The codes of other errors than failed logins by which a server refuses the options. */
+  /** The codes, besides failed logins, with which a server rejects the options, such as `WRONG_REGION`. */
   readonly refusals?: ReadonlyArray<unknown>
 }
 
@@ -81,7 +91,7 @@ const lookupProblem = (client: string, tenant: string | undefined, error: unknow
   return { category, code, message, noEffect: true }
 }
 
-/** Unless the options are by tenant, they are read and checked at once. */
+/** Makes a handler's endpoints. Options that do not depend on the tenant are read and checked at once. */
 export const makeEndpoints = Effect.fnUntraced(function* <Options, Endpoint, Err, E, R, R2>(
   source: OptionsSource<Options, E, R>,
   { client, maxIdleTenants = 100, open, refusals = [], toError }: Kind<Options, Endpoint, Err, R2>

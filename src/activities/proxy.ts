@@ -18,13 +18,13 @@ export class ProxyError extends Data.TaggedError("ProxyError")<Problem> {}
 /** A proxy's URL, taken apart. */
 export interface Proxy {
   readonly isSocks: boolean
-  /** Without the login. */
+  /** The proxy's URL, without the login. */
   readonly url: URL
   readonly username: string
   readonly password: string
 }
 
-/** What is wrong if `parseProxy` gives nothing. */
+/** The error message for a `proxy` option that `parseProxy` rejects. */
 export const proxyProblem =
   'proxy must be a URL such as "http://user:password@host:3128" or "socks5://host:1080". Percent-encode its login.'
 

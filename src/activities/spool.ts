@@ -1,12 +1,13 @@
-// Holds a stream back until it has ended well. The file has no name and its keys are only in memory, so neither outlives the process.
-// Node's modules are loaded only for a stream that needs the disk, so a module of workflows may import this on Temporal.
+// Buffers a stream on disk until it has ended without an error. The file has no name and its keys are only in memory,
+// so neither outlives the process. Node's modules are loaded only when a stream needs the disk, so a module of
+// workflows may import this file on Temporal.
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { messageOf, oneLine } from "../internal/text.ts"
 import { attemptIn } from "../runtime/supervisor/LiveAttempt.ts"
 
-/** Less than this stays in memory. */
+/** A stream of fewer bytes than this stays in memory. */
 const frameBytes = 1024 * 1024
 /** A reader gets pieces of this size, so a parser works on little at a time. */
 const pieceBytes = 64 * 1024
@@ -59,8 +60,8 @@ const read = async (file: FileHandle, { key, length, position, tag }: Frame): Pr
 }
 
 /**
- * Runs a stream to its end, and then gives a stream of the same bytes. Both beat for the handler that runs them.
- * `toError` gets the sentences for a fault of the disk, without their subject.
+ * Runs a stream to its end, and then gives a stream of the same bytes. Both streams send heartbeats for the handler
+ * that runs them. `toError` gets the description of a disk fault, and adds the subject of its sentence.
  */
 export const spool = Effect.fnUntraced(function* <E, R, Fault>(
   input: Stream.Stream<Uint8Array, E, R>,

@@ -14,7 +14,9 @@ export const tenantField = { tenant: Schema.optionalKey(Tenant) }
 
 type AnyActivity = WithCleanup<object, unknown, unknown>
 
-/** A client's activities, with a tenant in every call. It is also the key of their limit, unless that has one. */
+/**
+ * A client's activities, with a tenant in every call. The tenant is also the key of a limit that has no key of its own.
+ */
 export const forTenant = <Activities extends object>(
   activities: Activities,
   tenant: string,

@@ -25,10 +25,18 @@ const toPlan = <A>(schema: Schema.Decoder<A>, options: ParseOptions): Plan<A> =>
 }
 
 /**
- * Gives a `Result` for each row of a file: the decoded row, or a `BadRow`. It finds the header by the Schema's field names, in
- * any order, case or spacing, below any title, and takes the separator from it. What is ambiguous is a bad row that names the
- * option to set. It fails with a `CsvError` only if the file as a whole is wrong, and with the errors of its input as they are.
- * With a `trailer`, it gives no row until that has been checked.
+ * Gives a `Result` for each row of a file: the decoded row, or a `BadRow`. It finds the header by the Schema's field
+ * names, in any order, case or spacing, below any title, and takes the separator from it. What is ambiguous is a bad
+ * row that names the option to set. It fails with a `CsvError` only if the file as a whole is wrong, and with the
+ * errors of its input as they are. With a `trailer`, it gives no row until that has been checked. That takes twice the
+ * time, and the file waits in `spoolFolder` meanwhile.
+ *
+ * - For a header with other names, use `Schema.encodeKeys`. Other columns, empty rows and repeats of the header are
+ *   skipped.
+ * - A field is a string, number, `BigInt`, `BigDecimal`, boolean, `Date`, `DateTimeUtc` or literal, or decodes from
+ *   one. Give an id `Schema.String`, which keeps leading zeros, and money `Schema.BigDecimal`.
+ * - Spaces around a field that is not in quotes are dropped.
+ * - A blank is `null` or absent if the field allows that, and `""` for a string. Any other blank is a bad row.
  *
  * @example
  * ```ts
@@ -59,10 +67,12 @@ export const parseWhole = <A>(
 }
 
 /**
- * Writes a header and the rows in UTF-8, in the order of the Schema's fields. Text that a spreadsheet would run as a formula
- * gets a `'` before it, which `parse` takes away again.
- * A row that the Schema refuses fails the Stream with a `CsvError`. So does a row of only blanks, which a reader would skip.
- * `null`, an absent key and `""` are all a blank.
+ * Writes a header and the rows in UTF-8, in the order of the Schema's fields. `null`, an absent key and `""` are all
+ * written as a blank. Text that a spreadsheet would run as a formula gets a `'` before it, which `parse` takes away
+ * again. Negative numbers stay as they are.
+ *
+ * A row that the Schema refuses fails the Stream with a `CsvError`. So does a row of only blanks, which a reader would
+ * skip.
  */
 export const format = <A>(
   schema: Schema.Codec<A, unknown, unknown>,

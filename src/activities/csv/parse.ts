@@ -95,12 +95,12 @@ export const failOnBadRow = <A>(rows: Stream.Stream<Result.Result<A, BadRow>, Cs
 
 const spoolFailed = (problem: string): CsvError => new CsvError({ code: "SPOOL_FAILED", message: `Csv ${problem}` })
 
-/** A stage that keeps nothing between chunks, and may fail the file. */
+/** A stateless stage that inspects the rows, and may fail the whole file. */
 type Judge<A, B> = (rows: Stream.Stream<Result.Result<A, BadRow>, CsvError>) => Stream.Stream<B, CsvError>
 
 /**
- * Reads a file to its end, and only then gives its rows, by a second reading. So a file that fails has given none.
- * The input runs once, since it may be a mailbox's file, or have changed by the second time.
+ * Checks a file to its end, and then parses it again to give its rows. So a file that fails has given no row. The input
+ * runs only once, because a server may remove a file once it is read, or the file may change.
  */
 export const parseChecked = <A, B, E, R>(
   plan: Plan<A>,

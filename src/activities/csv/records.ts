@@ -112,7 +112,10 @@ export class RecordSplitter {
     this.#emit(first, new Problem(message), raw)
   }
 
-  /** The open quote was stray: its line is a bad row, and the later lines are read again. Only the last of them can open a field. */
+  /**
+   * Treats the open quote as stray: its line is a bad row, and the later lines are read again. Only the last of those
+   * lines can open a field.
+   */
   #abandon(): void {
     const lines = this.#open.splice(0)
     this.#emit(lines.shift()!, strayQuote)

@@ -74,8 +74,8 @@ export class RowReader<A> {
       const { cells } = record
       if (widthProblem(cells, this.#header)) continue
       const filled = this.#plan.columns.filter((_, index) => cells[places[index]!])
-      // Any title reads as a row of text, such as "Exported,today". So a little text is a row only if it fills its line,
-      // or three cells of it, and no empty row sets it apart.
+      // Any title, such as "Exported,today", also parses as a row of text. So a line with few text cells counts as a
+      // row only if it fills all columns or at least three, and no empty row separates it from the header.
       const isLittle = filled.length < 3 && filled.every(({ kind }) => kind === "text")
       if (isLittle && (at <= gap || cells.filter(Boolean).length < Math.min(3, namedWidth))) continue
       if (!(this.#read(cells) instanceof Problem)) this.#reject(record, aboveHeader)

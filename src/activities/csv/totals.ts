@@ -11,7 +11,7 @@ const words =
   "итого|всего|合计|总计|合計|합계|trailer"
 /** The whole cell is a label, as `Total:` and `Total (3 rows)` are. */
 const label = new RegExp(`^\\s*(?:${words})\\s*(?:$|[:(])`, "i")
-/** The cell has such a word, as `Acme Total` has, but so has the name of a firm. */
+/** Matches a cell that merely contains a word for totals. `Acme Total` may be a label, or the name of a firm. */
 const mention = new RegExp(`(?:^|\\s)(?:${words})(?:$|[\\s:])`, "i")
 
 export const firstFilled = (cells: Cells): string => cells.find((cell) => cell.trim() !== "") ?? ""
@@ -20,7 +20,10 @@ export const hasTotalsLabel = (cells: Cells): boolean => label.test(firstFilled(
 
 const mayBeNumber = /^[^a-z]/i
 
-/** The fewest rows whose sum is no chance. A number of up to two digits, zeros aside, needs more: 10, 20, 30. */
+/**
+ * The fewest rows for which a matching sum is unlikely to be a coincidence. A round number needs more rows, as 10, 20,
+ * 30 shows.
+ */
 const leastRowsForSum = (value: number): number => (Number(value.toPrecision(2)) === value ? 3 : 2)
 
 const digit = /\d/
@@ -46,9 +49,9 @@ export class TotalsDetector {
   }
 
   /**
-   * Judges a row by three signs: a number that is the sum of those above it, a word for totals, and a blank where every row above
-   * has text. Two signs make it totals. If it has only sums, it is totals as the last row. That takes a few rows above it, unless
-   * it has a word where they have an id.
+   * Judges a row by three signs: a number that is the sum of the numbers above it, a word for totals, and a blank where
+   * every earlier row has text. A row with two signs is totals. A row with only sums is totals if it is the last row,
+   * and either follows enough rows or has a word where the other rows have an id.
    */
   judge(cells: Cells, { places }: Header): "data" | "totals" | "totalsIfLast" {
     let numbers = 0
@@ -70,7 +73,7 @@ export class TotalsDetector {
     const isFilled = (index: number) => cells[places[index]!] !== ""
     const hasGap = !this.#alwaysFilled.every(isFilled)
     if (hasGap || sums > 0) {
-      // A second row often repeats the first one's amount, so then one blank is too little.
+      // The second row often repeats the first row's amount, so there a single blank is not enough evidence.
       const isSumWithGap = hasGap && sums > 0 && (this.#rows > 1 || !this.#alwaysFilled.some(isFilled))
       if (isSumWithGap || (this.#rows > 0 && cells.some((cell) => mention.test(cell)))) return "totals"
       this.#alwaysFilled = this.#alwaysFilled.filter(isFilled)

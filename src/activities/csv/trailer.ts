@@ -45,7 +45,7 @@ export class TrailerCheck {
     return typeof when === "string" ? firstFilled(cells).trim().toLowerCase() === when.toLowerCase() : when(cells)
   }
 
-  /** Counts a row, good or bad. It has no cells if they cannot be told apart. */
+  /** Counts a row, good or bad. `cells` is `undefined` for a row that could not be split into cells. */
   add(cells: Cells | undefined, header: Header): void {
     this.#rows++
     for (const total of this.#sums) {

@@ -1,4 +1,5 @@
-// A run may have passed a reply's numbers, or an error's words, on to a step. So its replay must read them as it did.
+// A run may have passed a reply's numbers or an error's message on to a step, so its replay must read the reply as the
+// first execution did.
 import * as Context from "effect/Context"
 import { CurrentRun, rulesIn } from "../../runtime/model/CurrentRun.ts"
 import type { Request, StoredReply, Verb } from "../rest/definitions.ts"

@@ -1,4 +1,4 @@
-// Keeps the memory that a file takes flat. openpgp streams a file's content, but holds any other packet whole.
+// Bounds the memory that decrypting a file takes. openpgp streams a file's content, but holds any other packet whole.
 import { availableParallelism } from "node:os"
 import { damaged, type PgpError, refusal } from "./PgpError.ts"
 

@@ -24,8 +24,10 @@ const keysOnce = <A>(problem: string | undefined, read: () => Promise<A>): Effec
 }
 
 /**
- * Decrypts a file, binary or armored, and checks who signed it. It gives no byte until the whole file has proved genuine.
- * Meanwhile the content waits in a temporary file, encrypted, and the handler's heartbeat is kept up.
+ * Decrypts a file, binary or armored, and checks who signed it. It gives no byte until the whole file has proved
+ * genuine. Meanwhile the content waits in a temporary file, encrypted, and the handler's heartbeat is kept up. Give the
+ * activity a `heartbeat` timeout. The temporary file vanishes with the process. A file in text mode keeps its CRLF line
+ * ends.
  *
  * @example
  * ```ts

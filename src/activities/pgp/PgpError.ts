@@ -31,11 +31,14 @@ export class PgpError extends Schema.TaggedError<PgpError>()("PgpError", {
 export const refusal = (code: typeof Code.Type, message: string): PgpError =>
   new PgpError({ category: "VALIDATION", code, message })
 
-/** A fault of the disk on which content waits for its proof. */
+/** The error for a fault of the disk on which the content waits until it is verified. */
 export const spoolFailed = (problem: string): PgpError =>
   new PgpError({ category: "SERVER_ERROR", code: "SPOOL_FAILED", message: `Pgp.decrypt ${problem}` })
 
-/** It gives no detail, which could tell the author of an altered file something of the original's content. */
+/**
+ * The error for a damaged file. It gives no detail, which could tell whoever altered the file something about the
+ * original content.
+ */
 export const damaged = (): PgpError =>
   refusal(
     "DAMAGED",

@@ -19,7 +19,9 @@ export const settings = (): OpenPgp.Config => ({
   allowInsecureVerificationWithReformattedKeys: true
 })
 
-/** A binary packet has its first bit set. So has a byte order mark, which begins no packet that is in use. */
+/**
+ * A binary packet has its first bit set. A UTF-8 byte order mark does too, but no packet in use begins with that byte.
+ */
 export const isBinary = (bytes: Uint8Array): boolean => bytes[0]! >= 0x80 && bytes[0] !== 0xef
 
 const parse = async (key: Key): Promise<Array<OpenPgp.Key>> => {

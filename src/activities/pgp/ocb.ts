@@ -1,4 +1,5 @@
-// The OCB packet that GnuPG writes since 2.3, on Node's cipher. openpgp's own reads 3 MB/s, and blocks for seconds at a time.
+// Decrypts the OCB packet that GnuPG writes since 2.3 with Node's cipher. openpgp's own cipher reads 3 MB/s, and blocks
+// for seconds at a time.
 import { type CipherOCBTypes, createDecipheriv, getCiphers } from "node:crypto"
 import * as OpenPgp from "openpgp"
 import { pulling } from "./bridge.ts"
@@ -62,7 +63,7 @@ async function* chunksOf(
   decrypt(rest.subarray(-tagBytes), uint64(total))
 }
 
-/** Has a message's OCB packet, if it has one, decrypted by Node. Any other cipher is left to openpgp. */
+/** Makes Node decrypt a message's OCB packet, if there is one. Any other cipher is left to openpgp. */
 export const useNativeOcb = (packets: OpenPgp.PacketList<OpenPgp.AnyPacket>): void => {
   const packet = packets.findPacket(tags.aeadEncryptedData) as unknown as AeadPacket | undefined
   const cipher = packet?.aeadAlgorithm === aead.ocb ? ciphers.get(packet.cipherAlgorithm) : undefined

@@ -1,4 +1,5 @@
-// Decrypts a message and judges it. The content comes before the verdict, so the caller must hold it back.
+// Decrypts and verifies a message. The content comes before the verification ends, so the caller must hold the content
+// back.
 import * as OpenPgp from "openpgp"
 import { Bounds } from "./Bounds.ts"
 import { checkUsable, settings, showIds } from "./keys.ts"
@@ -7,7 +8,7 @@ import { innerPackets } from "./packets.ts"
 import { damaged, PgpError, reasonOf, refusal, trailingData } from "./PgpError.ts"
 import { readMessage } from "./readMessage.ts"
 
-/** The keys that open a file, and those of which one must have signed it. */
+/** The private keys that can decrypt a file, and the public keys of which one must have signed it. */
 export interface Keyring {
   readonly own: Array<OpenPgp.PrivateKey>
   readonly signers: Array<OpenPgp.Key> | undefined

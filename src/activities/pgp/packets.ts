@@ -1,4 +1,4 @@
-// Packets that take the place of openpgp's own inside the encryption, where those would fill the memory or hang.
+// Replacements for openpgp's classes of the packets inside the encryption, where its own would fill the memory or hang.
 import { pipeline } from "node:stream/promises"
 import { createInflate, createInflateRaw, type Inflate } from "node:zlib"
 import * as OpenPgp from "openpgp"

@@ -1,5 +1,5 @@
-// Tells a scroll from a loop, by what the pages hold. A page's rows are the lists in its JSON, because the fields round
-// them, such as a time or a request's id, can differ between two copies of one page.
+// Tells a scroll, which gives new rows for the same token, from a loop. Pages are compared by their rows, which are the
+// lists in their JSON, because other fields such as a time or a request id can differ between two copies of one page.
 import { identity } from "effect/Function"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
@@ -10,13 +10,13 @@ import { parseJson } from "./integers.ts"
 
 /** What a page holds. */
 export interface PageContent {
-  /** The digest of its rows, or of its body if that has no list. */
+  /** The digest of the page's rows, or of its body if the body has no list. */
   readonly digest: string
-  /** If it has lists and all are empty, the digest of its body. */
+  /** The digest of the body, if the page has lists and all of them are empty. */
   readonly ifEmpty?: string
 }
 
-/** The lists in some JSON, but for HAL's and JSON:API's links, which change on an empty page too. */
+/** The lists in some JSON, except HAL's and JSON:API's links, which change on an empty page too. */
 const listsIn = (json: unknown): Array<ReadonlyArray<unknown>> => {
   if (Array.isArray(json)) return [json]
   if (!Predicate.isObject(json)) return []

@@ -21,7 +21,7 @@ export interface Paging<A, E, R> {
   readonly template: string
   readonly options: PagesOptions<A>
   readonly first: Request
-  /** Where `from` goes on. */
+  /** The position at which the option `from` continues. */
   readonly resumed: Position | undefined
 }
 

@@ -52,8 +52,8 @@ export const basic = (username: string, password: string): string => `Basic ${Ba
 const unstatedLife = "5 minutes"
 
 /**
- * A call that is not permitted gets a 403 with every token, and a token server may grant only ten in ten minutes. So
- * after this many repeats in a row have been forbidden too, there is a pause between new tokens.
+ * A call that is not permitted gets a 403 with every token, and a token server may grant only ten tokens in ten
+ * minutes. So once this many repeats in a row have also got a 403, new tokens are fetched only after a pause.
  */
 const mostForbiddenRepeats = 3
 const pauseMillis = 120_000
@@ -66,7 +66,7 @@ export interface Tokens {
   readonly reject: (token: string) => Effect.Effect<unknown>
   /** Notes whether a request that was repeated with this new token has got a 403. */
   readonly noteRepeat: (token: string, isForbidden: boolean) => Effect.Effect<void>
-  /** Whether a 403 may be the fault of this token, so that another is worth asking for. */
+  /** Whether a 403 may be the fault of this token, so that a new token is worth fetching. */
   readonly isSuspect: (token: string) => Effect.Effect<boolean>
 }
 
@@ -87,13 +87,14 @@ const decodeError = Schema.decodeUnknownOption(
   Schema.fromJsonString(Schema.Struct({ error: Schema.String.check(Schema.isPattern(/^[\w -]{1,60}$/)) }))
 )
 
-/** A token's life in seconds. For one that does not expire, servers also state -1, or a word. */
+/** A token's life in seconds. For a token that does not expire, servers may state -1, or a word. */
 const decodeLife = Schema.decodeUnknownOption(
   Schema.Union([Schema.Finite, Schema.NonEmptyString.pipe(Schema.decodeTo(Schema.FiniteFromString))])
 )
 
 /**
- * The error of a token request. A permanent one gets its own code, or a wrong `tokenUrl` would look like the API's 404.
+ * The error of a token request. A permanent failure gets the code `NO_TOKEN`, or a wrong `tokenUrl` would look like the
+ * API's 404.
  */
 const failure = (error: Pick<RestError, "category" | "code" | "message" | "retryAfter">): RestError => {
   const { category, code, message, retryAfter } = error

@@ -23,7 +23,7 @@ import type { Hop, StreamedBody } from "./transport.ts"
 
 const sendsKey = (server: Server, verb: Verb): boolean => server.idempotencyHeader !== undefined && actsEachTime(verb)
 
-/** Escapes an idempotency key. A caller's own may have characters that a header cannot hold, or spaces at its ends. */
+/** Escapes an idempotency key. A caller's key may have characters that a header cannot hold, or spaces at its ends. */
 const toKeyHeader = (key: string): string => key.replace(/[^!-$&-~]/gu, encodeURIComponent)
 
 /** The first request of a call. */
@@ -65,7 +65,7 @@ const keyInUse = {
   why: "an earlier request with its idempotency key may still be running"
 } as const
 
-/** What the errors of a request call it, and which secrets they hide. */
+/** The label by which errors name a request, and the secrets that they hide. */
 export const errorContextOf = ({ configured }: Server, verb: Verb, request: Request): Effect.Effect<ErrorContext> =>
   Effect.map(Effect.service(RedactedValues), (redacted) => ({
     label: labelOf(verb, request),
@@ -75,7 +75,7 @@ export const errorContextOf = ({ configured }: Server, verb: Verb, request: Requ
 /** The statuses above 4xx which say that the server has not carried a request out. */
 const refusals = [501, 503, 505]
 
-/** Sends a request and reads its reply. `streamed` takes the place of its body. */
+/** Sends a request and reads its reply. `streamed` replaces the request's body. */
 export const call = Effect.fnUntraced(function* (
   connection: Connection,
   verb: Verb,

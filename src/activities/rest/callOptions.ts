@@ -1,4 +1,5 @@
-// The options that a client and each kind of call take. Any other is refused, since it may be a misspelt safeguard.
+// The options that a client and each kind of call take. Any other option is refused, since it may be a misspelt
+// safeguard.
 import { type OptionNames, optionsProblem } from "../../internal/options.ts"
 import { callOptionNames } from "../../runtime/model/definition.ts"
 import { deliveryOptionNames } from "../transfer/calls.ts"

@@ -40,7 +40,9 @@ const tokensFor = Effect.fnUntraced(function* (
   })
 })
 
-/** Checks one set of options. `ownOptions` are those that the transport takes. */
+/**
+ * Checks one set of options, and makes its connection. `ownOptions` names the further options that the transport takes.
+ */
 export const openConnection = Effect.fnUntraced(function* <R>(
   options: Options,
   makeTransport: (server: Server) => Effect.Effect<Transport, RestError, R>,

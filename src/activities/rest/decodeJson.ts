@@ -19,7 +19,7 @@ import { fitsDouble, integerOf, parseJson, toExact } from "./integers.ts"
 // Until its place is known, a large integer is a symbol with its digits as the description. Parsed JSON has no other
 // symbols, and no Schema for an object or a string accepts one by mistake.
 
-/** For each placeholder that a Schema has been tried on, whether none has held it exactly. */
+/** For each placeholder that a Schema has been tried on, whether every such Schema would have rounded its integer. */
 const isRefused = new WeakMap<symbol, boolean>()
 
 const accept = (placeholder: symbol): string => {

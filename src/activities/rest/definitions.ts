@@ -42,9 +42,12 @@ export const Request = Schema.Struct({
   accept: Schema.optionalKey(Schema.Array(Schema.Int)),
   statuses: Schema.optionalKey(Schema.Record(Schema.String, Category)),
   maxBytes: Schema.optionalKey(Schema.Int.check(Schema.isGreaterThan(0))),
-  /** Asks for the `next` of its reply. */
+  /** Asks the handler to put the `Link` header's next page into the reply's `next`. */
   findsNext: Schema.optionalKey(Schema.Boolean),
-  /** Marks a page. A later page names the URL of the `first`, whose origin alone gets `headers`, and the `base` of a relative `url`. */
+  /**
+   * Marks the request for a page. On later pages, `first` is the first page's URL, whose origin alone gets `headers`,
+   * and `base` is the URL that a relative `url` is resolved against.
+   */
   paging: Schema.optionalKey(
     Schema.Struct({ first: Schema.optionalKey(Schema.String), base: Schema.optionalKey(Schema.String) })
   )
@@ -56,9 +59,7 @@ export const StoredReply = Schema.Struct({
   status: Schema.Int,
   headers: Headers,
   body: Schema.optionalKey(Content),
-  /**
-   * Set if its large integers are read exactly. Format 1 did not set it, and rounded them.
-   */
+  /** Set if the reply's large integers are read exactly. Format 1 did not set this flag, and rounded them. */
   exact: Schema.optionalKey(Schema.Boolean),
   /** The next page that its `Link` header names, as a call's URL. */
   next: Schema.optionalKey(Schema.String),
@@ -112,7 +113,7 @@ const markingWrites = ({ definition, settingsOf }: Defined, client: ClientOption
   }
 })
 
-/** A policy's lists see the failure that left the outcome unknown. */
+/** Classifies `OUTCOME_UNKNOWN` by its cause, so that a policy can list a code such as `502`. */
 const classify = ({ category, causeCode, retryAfter }: RestError): Classification | undefined =>
   causeCode === undefined ? undefined : { category, code: causeCode, retryAfter }
 

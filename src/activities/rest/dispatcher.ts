@@ -1,5 +1,6 @@
-// Node's `fetch` treats some truncated replies as complete: a compressed one, and one with `Connection: close` that
-// lacks its last chunk or is reset. Its `Response` does not show that, so this sits between `fetch` and undici.
+// Node's `fetch` treats some truncated replies as complete: a compressed reply, and a reply with `Connection: close`
+// that lacks its last chunk or is reset. The `Response` does not show the cut, so this dispatcher sits between `fetch`
+// and undici.
 import { passOverContinue } from "./informational.ts"
 
 type RawHeaders = ReadonlyArray<{ toString(encoding?: "latin1"): string }>

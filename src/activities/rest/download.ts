@@ -19,8 +19,8 @@ import {
 import type { Hop } from "./transport.ts"
 
 /**
- * The resource's version for `If-Range`: a strong ETag, or else a `Last-Modified` older than the reply, since a newer
- * one could be shared by a change in the same second.
+ * The resource's version for `If-Range`: a strong ETag, or else a `Last-Modified` that is older than the reply. A time
+ * in the reply's own second could be shared by a later change.
  */
 const versionOf = (response: RawReply): string | undefined => {
   const { date = "", etag, "last-modified": modified = "" } = response.headers

@@ -41,7 +41,9 @@ import { withBodyFrom } from "./upload.ts"
 
 const decodeRequest = Schema.decodeUnknownSync(Schema.toCodecJson(Request))
 
-/** Gives the code `OUTCOME_UNKNOWN` to a passing failure of a POST or a PATCH that the server may have carried out. */
+/**
+ * Gives the code `OUTCOME_UNKNOWN` to a transient failure of a POST or a PATCH that the server may have carried out.
+ */
 const orOutcomeUnknown = <A, R>(
   sent: Effect.Effect<A, RestError, R>,
   attempt: Attempt<Sent>
@@ -87,7 +89,7 @@ export const handlersOf = (
     )
   }
 
-  /** `connected` hears which options the source is read with. */
+  /** A URL as a transfer's source. `connected` is called with the connection that reads it. */
   const sourceOf =
     (
       request: Request,
@@ -174,7 +176,7 @@ export const implementWith = <Options, E, R, R2>(
               )
           ),
         toError: (problem) => new RestError(problem),
-        // An idle tenant holds little but its token. Sockets have a bound of their own.
+        // An idle tenant holds little more than its token. Sockets are bounded separately, in `idleSockets.ts`.
         maxIdleTenants: 10_000
       }),
       (withConnection) => handlersOf(client, withConnection)

@@ -7,7 +7,7 @@ interface Parser {
 
 const processing = 102
 
-/** Has the parser that undici keeps on a socket read a 100 as a 102, which it passes over. */
+/** Makes undici's parser for this socket read a 100 as a 102, which undici skips. */
 export const passOverContinue = (socket: object): void => {
   const key = Object.getOwnPropertySymbols(socket).find(({ description }) => description === "parser")
   const parser: Parser | null | undefined = key && Reflect.get(socket, key)

@@ -1,4 +1,4 @@
-// A handler that is retried makes its calls again. A file that it has uploaded is not sent twice.
+// A retried handler makes its calls again. This file keeps it from sending a finished upload twice.
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
@@ -22,7 +22,10 @@ const mayHoldSecret = ({ body, headers }: StoredReply): boolean =>
   credentialsIn({ url: "", headers }).length > 0 ||
   Object.values(headers).some((value) => /\?\S*=/.test(value))
 
-/** A retry may have written other bytes to a path. Gives nothing if a file cannot be read. */
+/**
+ * The checksums of local files, since a retry may have written other bytes to a path. Gives `undefined` if a file
+ * cannot be read.
+ */
 const checksumsOf = (paths: ReadonlyArray<string>, beat: Effect.Effect<void>): Effect.Effect<string | undefined> =>
   Effect.forEach(paths, (path) =>
     Effect.flatMap(fileSource(localVolume, path)(undefined, Infinity), ({ checksumOf, total = 0 }) =>
@@ -30,7 +33,10 @@ const checksumsOf = (paths: ReadonlyArray<string>, beat: Effect.Effect<void>): E
     )
   ).pipe(Effect.scoped, Effect.match({ onSuccess: String, onFailure: () => undefined }))
 
-/** Runs one attempt of a request, and remembers an upload with the attempt around it, if there is one. */
+/**
+ * Runs one attempt of a request. Inside another activity's handler, it records a finished upload with that outer
+ * attempt.
+ */
 export const insideHandler = <E, R>(
   client: string,
   verb: Verb,

@@ -1,13 +1,15 @@
 // JSON's integers have any length, and `JSON.parse` rounds those beyond 2^53 to the nearest double.
 import { isUnsafe } from "../../internal/numbers.ts"
 
-/** A number that is beyond 2^53, or may be: 16 digits, or a positive exponent. It may also be within a string. */
+/**
+ * Matches a number that may be beyond 2^53: 16 digits, or a positive exponent. The match may also be within a string.
+ */
 const largeNumber = /(?:^|[\s:,[])-?(?:\d{16}|\d[\d.]*[eE]\+?\d)/
 
 /** A larger exponent is refused, because writing out its digits could exhaust memory. */
 const maxExponent = 1000
 
-/** Whether a number is written with the digits of the integer that it is. 2^60 is not, and nor is 1e21. */
+/** Whether a number prints as the exact digits of its integer value. 2^60 and 1e21 do not. */
 export const printsExactly = (value: number): boolean => Number.isInteger(value) && `${value}` === `${BigInt(value)}`
 
 /** A JSON number as its digits and the count of zeros that follow them, which is negative for a fraction. */

@@ -7,7 +7,7 @@ import { mayBeRounded } from "../../internal/numbers.ts"
 import { toJsonNumber } from "./integers.ts"
 import { type Caller, isOpaque, roundedNumber } from "./values.ts"
 
-/** What an object is and what to use in its place, if `written`, its JSON form, would lose its content. */
+/** Describes an object and what to pass instead, if its JSON form `written` would lose its content. */
 const problemWith = (given: object, written: unknown): string | undefined => {
   if (Redacted.isRedacted(given))
     return "a Redacted. Pass Redacted.value of it, and in a workflow make the call inside an activity, because history stores a body."
@@ -28,7 +28,7 @@ const problemWith = (given: object, written: unknown): string | undefined => {
     : undefined
 }
 
-/** What a value is, if JSON would have `null` or `{}` in its place. */
+/** Describes a value that JSON would write as `null` or `{}`. */
 const problemWithValue = (given: unknown, written: unknown, isInList: boolean): string | undefined => {
   if (given instanceof Date && written === null) return "an invalid Date. Pass a valid one, or null."
   // What a `toJSON` gives is written without a second call of the replacer.

@@ -11,7 +11,10 @@ import type { Hop } from "./transport.ts"
 export const badLink = (message: string): RestError =>
   new RestError({ category: "CLIENT_ERROR", code: "BAD_LINK", message })
 
-/** Where a request goes. A page after the first follows the rules of a redirect. Throws a `RestError` if it breaks one. */
+/**
+ * The URL and headers of a request. A page after the first follows the rules of a redirect. Throws a `RestError` if it
+ * breaks a rule.
+ */
 export const targetOf = (server: Server, { headers, paging, url }: Request): Pick<Hop, "url" | "headers"> => {
   if (paging?.first === undefined) return { url: resolveUrl(server, url), headers: headers ?? {} }
   const first = { url: resolveUrl(server, paging.first), headers: headers ?? {} }
@@ -40,7 +43,7 @@ const linkIn = (server: Server, label: string, header: string, from: URL): Pick<
   const bad = (problem: string) => ({ badLink: `${label} ${problem}. To follow it, give next as a function.` })
   const link = Headers.parseLink(header).find(isNext)
   if (link === undefined && !mentionsNext(header)) return {}
-  // A link that has swallowed another as a parameter may have taken its `rel` too.
+  // If one link was parsed as a parameter of another, the `rel` may belong to either.
   if (
     link === undefined ||
     Object.entries(link.params).some((param) => /^<|\s<\S*>$/.test(param.join("=")) && param[0] !== "title")
@@ -54,7 +57,7 @@ const linkIn = (server: Server, label: string, header: string, from: URL): Pick<
   return { next: toCallUrl(server, url.origin + url.pathname + url.search) }
 }
 
-/** What the caller needs to find the page after the one that came from `from`. */
+/** The fields of a reply that the caller needs to find the next page. `from` is the URL that gave this page. */
 export const whereNext = (
   server: Server,
   label: string,

@@ -24,7 +24,9 @@ export type FilePart = { readonly filename?: string | undefined; readonly conten
 export interface ClientOptions extends CallOptions {
   /**
    * Says that the API acts once on requests with the same idempotency key. A POST or a PATCH is then also retried after
-   * a timeout, a reset, a 500, a 502 or a 504. Otherwise it fails with `OUTCOME_UNKNOWN`.
+   * a timeout, a reset, a 500, a 502 or a 504. Otherwise it fails with `OUTCOME_UNKNOWN`. A policy may instead list the
+   * one failure to repeat after, such as `502`, in `retryableErrorCodes`. A call's own `idempotencyKey` or
+   * `Idempotency-Key` header allows a repeat too.
    */
   readonly honoursIdempotencyKeys?: boolean | undefined
 }
@@ -35,7 +37,10 @@ export interface RequestOptions extends CallOptions {
   readonly path?: Readonly<Record<string, Value>> | undefined
   /** A list repeats its name. */
   readonly query?: Fields | undefined
-  /** A workflow stores these, so there it refuses credentials, as it does in `query` and `form`. */
+  /**
+   * A workflow stores a call's headers, so it refuses credentials here with `SECRET_IN_WORKFLOW`. It does the same in
+   * `query`, `form`, `multipart` and `path`.
+   */
   readonly headers?: Readonly<Record<string, Secret | undefined>> | undefined
   /** Gives statuses another category: `{ 409: "SERVER_ERROR" }` has a conflict retried. */
   readonly statuses?: Readonly<Record<number, Category>> | undefined
@@ -46,7 +51,10 @@ export type FileOptions = Pick<RequestOptions, "path" | "query" | "headers" | "s
 
 /** Options of the verbs. At most one of `body`, `form`, `multipart` and `file` may be given. */
 export interface VerbOptions extends RequestOptions {
-  /** A string goes as text, a `Uint8Array` as bytes, and anything else as JSON, with a `bigint` as a number. */
+  /**
+   * A string goes as text, a `Uint8Array` as bytes, and anything else as JSON, with a `bigint` as a number. A value
+   * that would change on its way is refused, such as `NaN`, a `Map`, a function, or a `number` beyond 2^53.
+   */
   readonly body?: unknown
   /** Fields to send URL-encoded. */
   readonly form?: Fields | undefined
@@ -58,9 +66,21 @@ export interface VerbOptions extends RequestOptions {
   readonly file?: string | RemoteFile<RestError> | undefined
   /** Statuses that count as a success, as well as 200 to 299. */
   readonly accept?: ReadonlyArray<number> | undefined
-  /** Reads the reply as JSON and decodes it. For a status in `accept`, `body` is `undefined`: see `acceptedBody`. */
+  /**
+   * Reads the reply as JSON and decodes it. For a status in `accept`, `body` is `undefined`: see `acceptedBody`. The
+   * caller does the decoding, so a body that fails its Schema never repeats the request.
+   *
+   * An integer that a number would round is kept exact. With no Schema or `Schema.Unknown` it is a `bigint`.
+   * `Schema.BigInt` also takes a small integer, and `Schema.String` gives the digits of a large one only. A number
+   * Schema, `Schema.Json` or a union's member that would drop the integer fails with `INVALID_REPLY`.
+   */
   readonly schema?: Schema.Codec<unknown, unknown> | undefined
-  /** How to read the reply. By default its content type decides. */
+  /**
+   * How to read the reply. By default its content type decides. A binary type such as `application/pdf` comes as bytes,
+   * and so does a reply with no type that is not UTF-8. Text is decoded in its declared charset, or as UTF-8, and
+   * invalid text fails with `NOT_TEXT`. `gzip`, `deflate` and `br` are decompressed, and `zstd` fails with
+   * `UNKNOWN_ENCODING`.
+   */
   readonly as?: "json" | "text" | "bytes" | undefined
   /** The longest reply, 16 MiB by default. In a workflow, the limit of 2 MiB on a result applies too. */
   readonly maxBytes?: number | undefined
@@ -68,7 +88,10 @@ export interface VerbOptions extends RequestOptions {
 
 /** Options of `download`. */
 export interface DownloadOptions extends RequestOptions, DeliveryOptions, ChecksumOption {
-  /** A path on the worker that runs the call. If it ends in `.gz` or `.tgz`, a gzip `Content-Encoding` is kept. */
+  /**
+   * A path on the worker that runs the call. A reply with a `Content-Encoding` is saved decompressed, but stays a gzip
+   * file if the path ends in `.gz`, `.gzip`, `.tgz` or `.svgz`.
+   */
   readonly to: string
 }
 
@@ -88,7 +111,10 @@ export interface PagesOptions<A> extends RequestOptions, Pick<VerbOptions, "body
   /** `"GET"` by default. A POST for a page counts as a read, so it is retried as a GET is. */
   readonly method?: "GET" | "POST" | undefined
   readonly schema?: Schema.Codec<A, unknown> | undefined
-  /** `"link"` follows the `Link` header. A function gives the next page, or nothing after the last. */
+  /**
+   * A function gives the next page, or nothing after the last. `"link"` follows the `rel="next"` of the `Link` header,
+   * and fails with `BAD_LINK` if that is malformed or leads to another origin.
+   */
   readonly next: "link" | ((reply: Reply<NoInfer<A>>) => NextPage | undefined | null | false)
   /** The `cursor` of the last page that was dealt with. */
   readonly from?: string | undefined
@@ -101,6 +127,9 @@ export interface PagesOptions<A> extends RequestOptions, Pick<VerbOptions, "body
 
 /** One page. */
 export interface Page<A> extends Reply<A> {
-  /** Pass it as `from` to go on after this page. After the last, that gives none. */
+  /**
+   * Pass this cursor as `from` to continue after this page. The last page's cursor gives an empty Stream. A cursor
+   * holds no credential from the query of the call or the handler.
+   */
   readonly cursor: string
 }

@@ -25,7 +25,7 @@ export const bodyChangesOf = Effect.fnUntraced(function* <A, E, R>(
   return { body: yield* pager.jsonOf(body), ...(drops.length > 0 && { drops }) }
 })
 
-/** The JSON to send at a position. It is `undefined` where that is the body of the first page. */
+/** The JSON to send at a position, or `undefined` if the first page's body is sent unchanged. */
 export const bodyAt = <A, E, R>(
   { options, pager }: Paging<A, E, R>,
   { body, drops = [] }: Position

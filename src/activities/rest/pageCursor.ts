@@ -1,4 +1,4 @@
-// A cursor says where paging goes on. Users store cursors, so each form stays readable.
+// A cursor says where paging continues. Users store cursors, so every released form of cursor must stay readable.
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import { credentialsIn } from "./credentials.ts"
@@ -11,9 +11,12 @@ const Position = Schema.Struct({
   /** The JSON of the fields that are set in the first page's body, and the names of those that are left out. */
   body: Schema.optionalKey(Schema.String),
   drops: Schema.optionalKey(Schema.Array(Schema.String)),
-  /** The same request gives a new page each time. */
+  /** Set for a scroll, where the same request gives a new page each time. */
   isScroll: Schema.optionalKey(Schema.Boolean),
-  /** The digest of the page at `url`, which has been given already. It is fetched again only to find the next. */
+  /**
+   * The digest of the page at `url`, if the Stream has already given that page. It is fetched again only to find the
+   * next page.
+   */
   given: Schema.optionalKey(Schema.String),
   /** In a cursor, the parameters of `url` that have been emptied, because they held a credential of the call. */
   withheld: Schema.optionalKey(Schema.Array(Schema.String))
@@ -59,7 +62,7 @@ export const end = "end"
 
 const [plain, full] = ["next:", "page:"]
 
-/** The cursor that goes on at a position. */
+/** The cursor that continues at a position. */
 export const toCursor = (position: Position | undefined): string =>
   position === undefined
     ? end
@@ -69,7 +72,7 @@ export const toCursor = (position: Position | undefined): string =>
 
 const decodePosition = Schema.decodeUnknownOption(Schema.fromJsonString(Position))
 
-/** The position in a cursor, if it is one. */
+/** The position in a cursor, or `undefined` if the text is not a cursor. */
 export const fromCursor = (cursor: string): Position | undefined => {
   if (cursor.startsWith(plain)) return { url: cursor.slice(plain.length) }
   return cursor.startsWith(full) ? Option.getOrUndefined(decodePosition(cursor.slice(full.length))) : undefined

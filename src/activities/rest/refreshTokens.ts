@@ -14,8 +14,32 @@ import { reveal, type Secret } from "../secret.ts"
 import type { Secrets } from "../Secrets.ts"
 
 /**
- * Under a lock that all workers respect, reads the stored token, stores what `replace` gives for it, and commits. While a
- * token is in use, the stored text has a prefix of up to 60 characters.
+ * Under a lock that all workers respect, reads the stored token, stores what `replace` gives for it, and commits. While
+ * a token is in use, the stored text has a prefix of up to 60 characters. The new refresh token is stored before its
+ * access token is used.
+ *
+ * @example
+ * ```ts
+ * import { Effect } from "effect"
+ * import { RestClient } from "effect-pulse"
+ * import * as NodeRest from "effect-pulse/NodeRest"
+ * import { SqlClient } from "effect/sql"
+ *
+ * declare const app: RestClient.OAuth2
+ *
+ * const books = NodeRest.implement(RestClient.make("books"), (tenant) =>
+ *   Effect.map(SqlClient.SqlClient, (sql) => {
+ *     const refreshToken: RestClient.RefreshTokenStore = (replace) =>
+ *       sql.withTransaction(
+ *         Effect.gen(function* () {
+ *           const [row] = yield* sql<{ token: string }>`SELECT token FROM grants WHERE tenant = ${tenant} FOR UPDATE`
+ *           if (row) yield* sql`UPDATE grants SET token = ${replace(row.token)} WHERE tenant = ${tenant}`
+ *         })
+ *       )
+ *     return { baseUrl: "https://api.books.example", auth: { oauth2: { ...app, refreshToken } } }
+ *   })
+ * )
+ * ```
  */
 export type RefreshTokenStore = (replace: (stored: Secret) => string) => Effect.Effect<unknown, unknown>
 
@@ -27,11 +51,14 @@ export interface Refreshing {
   /** Sends the token request, and gives the text of a successful reply. It ends within 20 seconds. */
   readonly send: (token: string) => Effect.Effect<string, RestError>
   readonly secrets: Pick<Secrets, "add" | "scrub">
-  /** Words any other failure of the request. */
+  /** Turns any other failure of the request into the caller's error. */
   readonly toError: (failure: RestError) => RestError
 }
 
-/** A stored text. Its mark names the handler that has sent the token, and says whether a reply may still come. */
+/**
+ * The parsed text from the user's store. Its mark names the handler that has sent the token, and says whether a reply
+ * may still come.
+ */
 interface Stored {
   readonly token: string
   readonly mark?: { readonly state: "refreshing" | "unanswered"; readonly owner: string }
@@ -44,7 +71,7 @@ const fromText = (text: string): Stored => {
   return token === undefined ? { token: text } : { token, mark: { state: state as "refreshing", owner: owner! } }
 }
 
-/** A live worker has sent its request and stored the reply by then. */
+/** A mark that lasts this long is abandoned, because a live worker would have stored its reply by then. */
 const abandonedAfterMillis = 60_000
 
 const storeTimeout = "10 seconds"
@@ -71,7 +98,10 @@ const unanswered = (why = ""): RestError =>
 const wasRefused = ({ noEffect, status = 0 }: RestError): boolean =>
   noEffect === true || status === 503 || (status >= 300 && status < 500)
 
-/** Gives the Effect that gets one grant, as text, once its refresh token is stored. Only one may run at a time. */
+/**
+ * Gives an Effect that fetches one grant, stores its new refresh token, and returns the grant as text. Only one such
+ * Effect may run at a time.
+ */
 export const refresher = ({
   mayRetry,
   secrets,
@@ -115,7 +145,10 @@ export const refresher = ({
       () => Effect.void
     )
 
-  /** Marks the token as this handler's, unless another has it. `abandoned` is a stored text that has stayed for too long. */
+  /**
+   * Marks the token as this handler's, unless another handler has marked it. `abandoned` is a stored text whose mark
+   * has lasted too long.
+   */
   const claim = (abandoned: string | undefined): Effect.Effect<Stored, RestError> =>
     change((stored) => {
       const { mark, token } = stored
@@ -124,7 +157,7 @@ export const refresher = ({
       if (isFree) return { token, mark: { state: "refreshing", owner } }
       return isLost ? { token, mark: { ...mark, state: "unanswered" } } : stored
     }).pipe(
-      // The mark may have been committed all the same.
+      // The mark may have been committed despite the error.
       Effect.tapError(() =>
         Effect.ignore(settle((stored) => (stored.mark?.state === "refreshing" ? { token: stored.token } : stored)))
       )

@@ -9,7 +9,7 @@ import type { Server } from "./server.ts"
 /** The most records that a handler keeps of calls that are made inside other activities. */
 const maxRecords = 1000
 
-/** One attempt's view of the earlier ones. */
+/** What one attempt knows about the earlier attempts of its call. */
 export interface Repeat {
   /** Whether an earlier attempt may have taken effect. */
   readonly mayHaveActed: boolean
@@ -21,9 +21,12 @@ export interface Repeat {
   readonly wasRefused: Effect.Effect<void>
 }
 
-/** The requests of one attempt. There is a second if the first was refused and the credentials have changed. */
+/**
+ * The requests of one attempt. An attempt makes a second request if the first was refused and the credentials have
+ * changed.
+ */
 export interface Requests {
-  /** Called before each goes out. */
+  /** Runs before each request is sent. */
   readonly sending: Effect.Effect<Repeat>
   readonly hasDoneNothing: () => boolean
 }
@@ -45,8 +48,9 @@ export class Repeats {
   readonly #inner = new Map<string, Sent>()
 
   /**
-   * Begins the record of whether an attempt may have taken effect. That is its checkpoint, which is stored with a failure or
-   * a handover and so costs no write. An attempt that left none, as on a lost worker, may have taken effect.
+   * Begins the record of whether an attempt may have taken effect. The record is the attempt's checkpoint, which is
+   * stored with a failure or a handover and so costs no write. An attempt that left no checkpoint, as on a lost worker,
+   * may have taken effect.
    */
   begin(attempt: LiveAttempt): Requests {
     const outer = outerAttempts(attempt)

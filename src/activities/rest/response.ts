@@ -21,7 +21,10 @@ export interface ErrorContext {
   readonly secrets: Pick<Secrets, "scrub">
 }
 
-/** A response whose body is still to be read, once, in one of the two ways. It is unpacked, and empty if there is none. */
+/**
+ * A response whose body may be read once, through either `body` or `whole`. The body is decompressed, and is empty if
+ * the response has none.
+ */
 export interface RawReply {
   readonly status: number
   readonly headers: Readonly<Record<string, string | undefined>>
@@ -79,7 +82,7 @@ export const readBody = (
  */
 export const readExcerpt = Effect.fnUntraced(function* (errorContext: ErrorContext, response: RawReply) {
   const chunks: Array<Uint8Array> = []
-  // Enough beyond the excerpt that a secret at its end is whole, and so can be recognised.
+  // This reads well past the excerpt, so that a secret at the excerpt's end is whole and can be scrubbed.
   yield* Effect.ignore(Effect.timeout(readInto(chunks, response.body(), 8 * excerptLength), "1 second"))
   const text = Result.try(() =>
     decodeAs(charsetOf(response.headers["content-type"]) ?? "utf-8", Bytes.concat(chunks), false)
@@ -90,10 +93,10 @@ export const readExcerpt = Effect.fnUntraced(function* (errorContext: ErrorConte
     .toWellFormed()
 })
 
-/** What a status means for one request, where that is not what it means in general. */
+/** What a status means for one request, where that differs from its usual meaning. */
 export interface StatusContext {
   readonly statuses?: Request["statuses"]
-  /** Takes the place of the status's own category, and `why` explains it. The caller's `statuses` still win. */
+  /** Replaces the status's usual category, and `why` explains that. The caller's `statuses` still win. */
   readonly meaning?: { readonly category: Category; readonly why: string } | undefined
   /** The write was answered with a redirect to its result, so it has taken effect even if reading the result fails. */
   readonly hasActed?: boolean

@@ -8,15 +8,25 @@ import { invalid } from "./invalid.ts"
 import { checkHeader } from "./request.ts"
 import { Secrets } from "../Secrets.ts"
 
-/** Where an API is, and what goes with every request to it. */
+/**
+ * Where an API is, and what goes with every request to it. An unknown option, an empty credential or two kinds of
+ * `auth` fail the Layer with `INVALID_OPTION`.
+ */
 export interface Options {
-  /** What a call's URL is added to. Without it, calls give whole URLs and carry no credentials. */
+  /** The URL that each call's URL is appended to. Without it, calls must give whole URLs, and carry no credentials. */
   readonly baseUrl?: Secret | URL | undefined
   readonly auth?: Auth | undefined
-  /** Errors hide a value that is `Redacted`, or whose name suggests a credential. */
+  /**
+   * Headers for every request. A call's own headers win, and a `Content-Type` here replaces the default for a `body`.
+   * Errors hide a value that is `Redacted`, or whose name suggests a credential.
+   */
   readonly headers?: Readonly<Record<string, Secret>> | undefined
+  /** Query parameters for every request. Errors hide their values. */
   readonly query?: Readonly<Record<string, Secret>> | undefined
-  /** The header in which POST and PATCH carry a key that is the same on every attempt. `"Idempotency-Key"` by default. */
+  /**
+   * The header in which POST and PATCH carry a key that is the same on every attempt. `"Idempotency-Key"` by default.
+   * `false` sends no key.
+   */
   readonly idempotencyHeader?: string | false | undefined
   /** Takes the place of the `HttpClient` service, where one API needs a proxy or a client certificate of its own. */
   readonly client?: HttpClient.HttpClient | undefined

@@ -32,7 +32,7 @@ export interface Hop {
   readonly url: URL
   readonly headers: Readonly<Record<string, string>>
   readonly body: Uint8Array | StreamedBody | undefined
-  /** The reply goes to a file whose name says gzip. */
+  /** Set if the reply is saved under a name such as `a.gz`, so that it must stay compressed. */
   readonly wantsGzip?: boolean
 }
 
@@ -101,8 +101,8 @@ const withOwnFetch = (
   })
 
 /**
- * Refuses the body of a reply that `fetch` has read without our dispatcher, where a cut would go unnoticed: one that
- * `fetch` has unpacked, and on Node one that has no length and closes its connection.
+ * Refuses the body of a reply that `fetch` has read without our dispatcher, if a cut would go unnoticed. That is a
+ * reply that `fetch` has decompressed, or on Node a reply that has no length and closes its connection.
  */
 const unlessUnchecked = ({ label }: ErrorContext, hop: Hop, reply: RawReply): RawReply => {
   const { headers, status } = reply
@@ -114,7 +114,7 @@ const unlessUnchecked = ({ label }: ErrorContext, hop: Hop, reply: RawReply): Ra
   return withUnreadableBody(reply, new RestError({ category: "VALIDATION", code: "UNCHECKED_REPLY", status, message }))
 }
 
-/** Only a `Response` that `fetch` has made has a URL. */
+/** Whether a response came from `fetch`. Only such a `Response` has a URL. */
 const isFromFetch = (response: HttpClientResponse.HttpClientResponse): boolean =>
   Option.exists(HttpClientResponse.toWeb(response), ({ url }) => url !== "")
 

@@ -17,7 +17,10 @@ const toRestError = (error: FileError | RestError): RestError =>
 const changed = (): RestError =>
   new RestError({ category: "SERVER_ERROR", code: "SOURCE_CHANGED", message: "The file changed while it was sent." })
 
-/** A source checks at its end that it has not changed. Until then the server must not have the whole body. */
+/**
+ * Holds back the last chunk until the source has checked that it is unchanged, so that the server never gets all of a
+ * changed file.
+ */
 const withLastHeldBack = <E>(chunks: Stream.Stream<Uint8Array, E>): Stream.Stream<Uint8Array, E> =>
   Stream.suspend(() => {
     let held: Array<Uint8Array> = []
@@ -32,7 +35,9 @@ const withLastHeldBack = <E>(chunks: Stream.Stream<Uint8Array, E>): Stream.Strea
     )
   })
 
-/** Runs `send` with a source as a body. If reading fails, that is the error, whatever the transport makes of it. */
+/**
+ * Runs `send` with a source as the request's body. If reading the source fails, that error replaces the transport's.
+ */
 export const withBodyFrom = Effect.fnUntraced(function* <A, R>(
   source: Source<FileError | RestError>,
   beat: Effect.Effect<void>,
@@ -45,7 +50,7 @@ export const withBodyFrom = Effect.fnUntraced(function* <A, R>(
   let isOpened = false
   let failure: RestError | undefined
   const chunks = Effect.suspend(() => {
-    // After a redirect or a 401 it is read again.
+    // The source is opened again after a redirect or a 401.
     const open = isOpened ? source(undefined, pieceSize) : Effect.succeed(first)
     isOpened = true
     return Effect.flatMap(open, ({ pieces, total }) => (total === length ? Effect.succeed(pieces) : changed()))

@@ -1,4 +1,4 @@
-// Writes a call's values as text. Each function throws a `RestError` on one that would arrive as something else.
+// Writes a call's values as text. Each function throws a `RestError` on a value that would arrive as something else.
 import * as Predicate from "effect/Predicate"
 import { isUnsafe, mayBeRounded } from "../../internal/numbers.ts"
 import { printsExactly } from "./integers.ts"
@@ -11,7 +11,7 @@ export interface Caller {
   readonly isStored: boolean
   /** `false` only in a run of format 1 or 2, which sent secrets, rounded numbers and unknown options. */
   readonly checksRequests: boolean
-  /** Whether it replays a call of format 1, which sent values that are now refused. */
+  /** Whether the caller is replaying a call of format 1, which sent values that are now refused. */
   readonly allowsInexact: () => boolean
 }
 

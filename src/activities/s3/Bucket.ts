@@ -1,4 +1,5 @@
-// The requests that a bucket answers. The SDK and the fake each implement them, and all else is built on them.
+// The requests that a bucket answers. The SDK adapter and the fake bucket each implement them, and the rest of S3 is
+// built on them.
 import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Metadata, Uploads } from "../transfer/objects/Uploads.ts"
@@ -29,7 +30,7 @@ export interface Bucket extends Uploads {
   readonly get: (key: string, etag: string, offset: number) => Effect.Effect<Download, FileError, Scope.Scope>
   /** Lists what is directly below a prefix. */
   readonly list: (prefix: string, after: string | undefined) => Effect.Effect<Page, FileError>
-  /** With an ETag, it leaves any other version. */
+  /** Removes an object. If an ETag is given, any other version of the object stays. */
   readonly remove: (key: string, etag: string | undefined) => Effect.Effect<void, FileError>
 }
 

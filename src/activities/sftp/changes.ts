@@ -36,7 +36,7 @@ const withStatFallback = (remote: Remote): Remote => {
   }
 }
 
-/** What is at a path, as far as the server tells. */
+/** The type of the file at a path, or `"unknown"` if the server refuses to tell. */
 const typeAt = (remote: Remote, path: string): Effect.Effect<FileInfo["type"] | "missing" | "unknown", FileError> =>
   Effect.catchIf(
     Effect.map(remote.stat(path), (found) => found?.type ?? "missing"),
@@ -64,7 +64,9 @@ const removeAny = Effect.fnUntraced(function* (
   if (!isGone || (!ifExists && Option.isNone(attempt.checkpoint))) return yield* refusal
 })
 
-/** Removes a file, a link or an empty folder. Of a file that the run was started for, it removes only that `version`. */
+/**
+ * Removes a file, a link or an empty folder. If a watch started the run for this file, only that `version` is removed.
+ */
 export const remove = Effect.fnUntraced(function* (
   volume: Remote,
   removal: Removal,
@@ -77,7 +79,7 @@ export const remove = Effect.fnUntraced(function* (
     Effect.as(removeAny(volume, { ...removal, path: from, version }, attempt), true)
   )
   if (isRemoved || ifExists || Option.isSome(attempt.checkpoint)) return
-  // A version that its sender has replaced is as good as removed.
+  // A version that its sender has replaced counts as removed.
   if ((yield* lookAt(volume, path)) === undefined) return yield* noSuchFile(path)
 })
 
@@ -136,7 +138,7 @@ const renameAny = Effect.fnUntraced(function* (
   if (isRetry && overwrite) yield* ifAllowed(remote.remove(plan.aside))
 })
 
-/** Renames a file or a folder. Of a file that the run was started for, it renames only that `version`. */
+/** Renames a file or a folder. If a watch started the run for this file, only that `version` is renamed. */
 export const rename = Effect.fnUntraced(function* (
   volume: Remote,
   renaming: Renaming,
@@ -150,7 +152,8 @@ export const rename = Effect.fnUntraced(function* (
   )
   if (isRenamed) return
   const [isRetry, next] = [Option.isSome(attempt.checkpoint), yield* lookAt(volume, path)]
-  // The next version may have come after a rename whose reply was lost. Then there is only that attempt to clear up.
+  // The next version may have arrived after a rename whose reply was lost. Then only the clean-up of that earlier
+  // attempt is left.
   if (isRetry && (next === undefined || (yield* lookAt(volume, to))?.size === version.size))
     return yield* renameAny(volume, { ...renaming, from: hiddenPath(path, version, "file") }, attempt)
   if (next === undefined) return yield* noSuchFile(path)

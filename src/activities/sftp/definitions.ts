@@ -70,7 +70,10 @@ const shapes = {
   copy: { ...transfer, payload: { from: FileAddress, destination } },
   uploadFolder: folder,
   downloadFolder: folder,
-  /** Says whether the file has stayed the same. If not, no retry in place could mend that. */
+  /**
+   * The result says whether the file has stayed the same. A change is not an error of the attempt, because no retry
+   * could mend it.
+   */
   stream: {
     payload: { ...Location.fields, offset: Schema.Natural, sink: inProcess<Sink>() },
     success: Schema.Boolean,

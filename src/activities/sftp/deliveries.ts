@@ -1,4 +1,5 @@
-// The operations that put a file in place, with what a handler adds to each: its hooks, and a note of earlier replies.
+// The operations that deliver a file, together with the handler's hooks and the record of earlier replies for
+// `newerThan`.
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
@@ -81,7 +82,9 @@ export const renameAndReport = Effect.fnUntraced(function* (
   )
 })
 
-/** Delivers a file that is on the server already. Any checkpoint of this says that the request has been sent. */
+/**
+ * Delivers a file that is already on the server, by renaming it. Any checkpoint means that the rename has been sent.
+ */
 export const sendByRename = (
   renaming: Renaming & { readonly reply: ReplyPlace },
   access: Access,
@@ -96,7 +99,7 @@ export const sendByRename = (
     return Effect.as(renameAndReport(renaming, access, once), {})
   })
 
-/** Reports the files that a failed or cancelled call has delivered all the same. */
+/** Reports the files that a call delivered although it failed or was cancelled. */
 export const report = Effect.fnUntraced(function* (
   { files }: { readonly files: ReadonlyArray<Unreported> },
   { audit, borrow }: Access

@@ -35,7 +35,7 @@ type Run<A> =
     ? (payload: P, access: Access, attempt: Attempt<C>) => Effect.Effect<S, unknown, Executor | Scope.Scope>
     : never
 
-/** For an operation that moves no file. */
+/** Runs an operation that moves no file, on a shared connection. */
 const briefly =
   <P, C, S>(run: (remote: Remote, payload: P, attempt: Attempt<C>) => Effect.Effect<S, FileError>) =>
   (payload: P, { borrow }: Access, attempt: Attempt<C>) =>

@@ -1,5 +1,5 @@
-// A handler that is retried makes its calls again. What it has delivered is not delivered twice, and what it has removed
-// is not removed twice, since by then the name may be a new file's.
+// A retried handler makes its calls again. This file keeps it from repeating a finished delivery, or a finished
+// removal, since by then the name may belong to a new file.
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type * as Schema from "effect/Schema"
@@ -28,7 +28,10 @@ interface Change {
 /** What a call leaves at its path. */
 type Outcome = "file" | "folder" | "nothing"
 
-/** `downloadFolder` is not among them. It skips the files that it has copied, and has to find those that are new. */
+/**
+ * The calls that are remembered across retries. `downloadFolder` is left out, because it skips the files that it has
+ * copied and must find new files.
+ */
 const outcomes: { readonly [Name in keyof Definitions]?: Outcome } = {
   write: "file",
   writeStream: "file",
@@ -41,8 +44,9 @@ const outcomes: { readonly [Name in keyof Definitions]?: Outcome } = {
 }
 
 /**
- * The size of what a handler has made anew for a finished call. Its bytes cannot be compared, since they differ each time
- * that a file is encrypted. A stream is read to its end in any case, because the handler may count or check what it gives.
+ * The size of the content that a retried handler passes to a finished call. The bytes cannot be compared, since they
+ * differ each time that a file is encrypted. A stream is always read to its end, because the handler may count or check
+ * its content.
  */
 const sizeNow = Effect.fnUntraced(function* (
   operation: keyof Definitions,
@@ -57,7 +61,10 @@ const sizeNow = Effect.fnUntraced(function* (
   return yield* Stream.runSum(sizes)
 })
 
-/** To skip the call would lose what is new in the file, and to make it could deliver the rest twice. */
+/**
+ * The error for content whose size has changed. Skipping the call would lose the new content, and repeating it could
+ * deliver the old content twice.
+ */
 const sentOther = (path: string, sent: number, size: number): FileError =>
   new FileError({
     category: "CLIENT_ERROR",
@@ -66,7 +73,10 @@ const sentOther = (path: string, sent: number, size: number): FileError =>
     message: `An earlier attempt has delivered ${JSON.stringify(path)} with ${sent} bytes, and its content now has ${size}. Check what the receiver has. To avoid this, choose the content in an earlier step.`
   })
 
-/** Runs one attempt of an operation, and remembers a change with the attempt around it, if there is one. */
+/**
+ * Runs one attempt of an operation. Inside another activity's handler, it records a finished change with that outer
+ * attempt.
+ */
 export const insideHandler = <R>(
   client: string,
   operation: keyof Definitions,
@@ -84,14 +94,15 @@ export const insideHandler = <R>(
     .filter((part, index) => part !== "." && (part || index === 0))
   const subjectOf = (left: Outcome, depth = parts.length): string =>
     JSON.stringify([client, tenant, left, parts.slice(0, depth)])
-  // A handler that takes its file back after a failure wants its retry to send it again, and one that makes room for its
-  // file has to make room again.
+  // A removal cancels the record of a delivery to its path, so a retry sends the file again. A delivery cancels the
+  // record of a removal, so a retry makes room again.
   const undone =
     outcome === "nothing"
       ? [subjectOf("file"), subjectOf("folder"), ...parts.map((_, depth) => subjectOf("folder", depth))]
       : [subjectOf("nothing")]
   const change = Effect.flatMap(forgetFinished(attempt, undone), (restore) =>
-    // Only without `ifExists` does a removal say that it has found nothing to take back.
+    // The removal runs without `ifExists`, because only then does it report that there was no file, and so no delivery
+    // to forget.
     Effect.catchIf(work(ifExists ? { ...payload, ifExists: false } : payload), isMissing, (error) =>
       ifExists ? restore : Effect.andThen(restore, Effect.fail(error))
     )

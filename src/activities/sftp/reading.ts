@@ -40,7 +40,10 @@ const storedLimit = (attempt: Attempt<never>, isText: boolean): number =>
     ? Infinity
     : (sizeLimit - 16) * (isText ? 1 : 3 / 4)
 
-/** Reads a whole file. One that is too large or not text is refused before its last byte is read, so a mailbox keeps it. */
+/**
+ * Reads a whole file. A file that is too large or not text is refused before its last byte is read, so that a mailbox
+ * server does not remove it.
+ */
 export const read = Effect.fnUntraced(function* (
   {
     encoding,
@@ -84,7 +87,7 @@ export const read = Effect.fnUntraced(function* (
 /** Many streams may be open at once, so each reads less far ahead than a transfer does. */
 const streamWindow = 16
 
-/** Gives a file's bytes to a sink, and says whether it has stayed the same. A retry gives none of them twice. */
+/** Gives a file's bytes to a sink, and says whether the file has stayed the same. A retry gives no byte twice. */
 export const stream = Effect.fnUntraced(function* (
   {
     expected,

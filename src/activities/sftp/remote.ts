@@ -11,21 +11,24 @@ import type { WatchedFile } from "../watch/watchedFile.ts"
 /** An SFTP server over one connection, or a bucket. */
 export interface Remote extends Volume {
   readonly removeDirectory: (path: string) => Effect.Effect<void, FileError>
-  /** From the options that it was made with. */
+  /** The `onProgress` from the options of this connection. */
   readonly onProgress?: OnProgress | undefined
 }
 
 /**
- * What a connection is wanted for. Small operations share one, and a large one has its own. A stream goes at the pace
- * of other code, which may itself need a connection.
+ * What a connection is wanted for. Small operations share a connection, and a large operation has its own. A stream
+ * moves at the pace of the caller's code, which may itself need a connection.
  */
 export type Use = "small" | "large" | "stream"
 
-/** A call that sets `window` has a server which cannot take many requests at once. */
+/**
+ * Chooses a transfer's use. A call that sets `window` never shares, because its server cannot take many requests at
+ * once.
+ */
 export const useFor = (size: number | undefined, window: number | undefined): Use =>
   size !== undefined && size <= 1024 * 1024 && window === undefined ? "small" : "large"
 
-/** A request for a connection. `beat` keeps the attempt alive while it waits for its turn. */
+/** A request for a connection. `beat` keeps the attempt alive while it waits in the queue. */
 export interface Loan {
   readonly use: Use
   readonly beat: Effect.Effect<void>
@@ -58,9 +61,9 @@ export type Borrow = (use: Use, beat?: Effect.Effect<void>) => Effect.Effect<Rem
 export interface Access {
   readonly borrow: Borrow
   readonly onProgress: OnProgress
-  /** Gives nothing unless the handler has an `onTransfer`. */
+  /** Gives `undefined` unless the handler has an `onTransfer`. */
   readonly audit: Effect.Effect<Audit | undefined, FileError, Scope.Scope>
-  /** The file that a watch has started the attempt's run for, if that has this path. */
+  /** The watched file at this path, if a watch started the attempt's run for it. */
   readonly watchedAt: (path: string) => WatchedFile | undefined
 }
 

@@ -1,5 +1,6 @@
-// Notes which replies are there before a delivery. A server's times have whole seconds, so no comparison with the time of
-// the delivery could tell an answer to it from an answer to the one before. This also needs nothing of a drop box.
+// Records which replies exist before a delivery. A server's times have whole seconds, so the time of the delivery
+// cannot separate its answer from the previous delivery's. This also works with a drop box, which never shows the
+// delivered file.
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
@@ -10,7 +11,10 @@ import { list, matcherOf } from "../transfer/list.ts"
 import type { ReplyPlace, Sent } from "../transfer/results.ts"
 import { FileError, ifFound, type Volume } from "../transfer/Volume.ts"
 
-/** After this long, a server gives a new file a later time than any that it has. A kernel's clock for files lags a little. */
+/**
+ * After this wait, a new file on the server gets a later time than every existing file. The extra 100 ms allow for a
+ * kernel's file clock, which lags a little.
+ */
 const nextSecondMillis = 1100
 
 /** The time of the newest reply, as `waitFor` will see it. */
@@ -36,9 +40,9 @@ interface Noted {
 }
 
 /**
- * Runs a delivery, and adds the replies that were there before it to its result. Each of its checkpoints carries them,
- * because a retry that looked again could take the answer to this delivery for an old one. `deliver` may call `lookAgain`
- * as long as it has certainly delivered nothing.
+ * Runs a delivery, and adds the time of the newest earlier reply to its result. Every checkpoint carries that time,
+ * because a retry that listed the replies again could take this delivery's answer for an old one. `deliver` may call
+ * `lookAgain` as long as it has certainly delivered nothing.
  */
 export const notingReplies = Effect.fnUntraced(function* <Checkpoint extends object, A, E, R>(
   place: ReplyPlace,

@@ -18,7 +18,7 @@ import type { Call, WaitOptions } from "./options.ts"
 
 type CheckError = Effect.Error<Call<never>>
 
-/** Each check is stored, so only the first matches count. */
+/** The most matches that one check returns. A workflow stores each check's result. */
 const mostMatches = 100
 
 const outages: ReadonlyArray<Category> = ["NETWORK", "TIMEOUT", "SERVER_ERROR", "SERVICE_UNAVAILABLE", "RATE_LIMITED"]
@@ -26,7 +26,7 @@ const outages: ReadonlyArray<Category> = ["NETWORK", "TIMEOUT", "SERVER_ERROR", 
 const isOutage = (error: CheckError): boolean =>
   outages.includes((error._tag === "SftpError" ? error : factsOf(error.reason)).category)
 
-/** What is there now. */
+/** Lists the files that match now. */
 const check = (
   { list, stat }: Definitions,
   { newerThan, path, pattern }: WaitOptions,
@@ -42,7 +42,9 @@ const check = (
   )
 }
 
-/** The shortest pause that a history has room for. A wait of any length then takes fewer than 3,000 checks. */
+/**
+ * The shortest pause that keeps a history within its limit. A wait of any length then takes fewer than 3,000 checks.
+ */
 const shortestPause = (waited: number, timeout: number): number => Math.min(waited / 250, timeout / 2000)
 
 const globInPath = (path: string): SftpError => {
@@ -71,7 +73,7 @@ export const waitFor = Effect.fnUntraced(function* (
   const timeout = positiveMillis("timeout", options.timeout ?? "1 hour")
   const byDefault = isGuarded && options.stableFor === undefined ? clamp(every, { minimum: 5000, maximum: 30_000 }) : 0
   const stableFor = millisOrZero("stableFor", options.stableFor ?? byDefault)
-  // The next check is the retry.
+  // A failed check is not retried, because the next check follows anyway.
   const call = isGuarded ? { ...given, retry: given.retry ?? none } : given
   const began = yield* Clock.currentTimeMillis
   let endsAt = began + timeout

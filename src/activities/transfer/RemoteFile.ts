@@ -15,14 +15,14 @@ export type FileAddress = typeof FileAddress.Type
 
 /** A file on an SFTP server, in a bucket or behind a URL, as `file` gives it. It is read only by the call that it is passed to. */
 export interface RemoteFile<out E = never> {
-  /** For the call that it is passed to. What it holds is no part of the API. */
+  /** Read only by the call that receives this file. The address is not part of the public API. */
   readonly address: Effect.Effect<FileAddress, E>
 }
 
 /** The Schema of a value that is passed within one process, and never stored. */
 export const inProcess = <A>(): Schema.Codec<A, unknown> => Schema.Unknown as unknown as Schema.Codec<A, unknown>
 
-/** Who reads a file: `beat` keeps its attempt alive, and `to` is the name that the file will have. */
+/** The transfer that reads a file. `beat` keeps its attempt alive, and `to` is the name that the copy will have. */
 export interface Reader {
   readonly beat: Effect.Effect<void>
   readonly to: string
@@ -31,7 +31,9 @@ export interface Reader {
 /** Makes the source of a file. */
 export type Opener = (reader: Reader) => Source<FileError | RestError>
 
-/** Defines `name/file`. By calling it, the handler of another client on the same worker gets at this one's files. */
+/**
+ * Defines the activity `name/file`. Another client's handler on the same worker calls it to read this client's files.
+ */
 export const defineFile = (name: string): WithCleanup<FileAddress, Opener, never> =>
   defineActivity(activityName(name, "file"), { payload: FileAddress, success: inProcess<Opener>() })
 

@@ -12,26 +12,29 @@ import type { FileError, Volume } from "./Volume.ts"
 
 /** How far a transfer has come. */
 export interface Progress {
-  /** The path that it goes to. */
+  /** The destination's path. */
   readonly to: string
   readonly bytes: number
-  /** If the source states its size. */
+  /** The source's size, if the source states it. */
   readonly total: number | undefined
 }
 
 /** Called with a transfer's progress. It is called often, and the transfer waits for it. */
 export type OnProgress = (progress: Progress) => Effect.Effect<void> | void
 
-/** Where a transfer keeps its checkpoint: in an attempt of its own, or in that of a folder. */
+/** Where a transfer keeps its checkpoint: in its own attempt, or in the attempt that copies its folder. */
 export interface CheckpointHolder extends Pick<Attempt<Checkpoint>, "checkpoint" | "heartbeat"> {
-  /** Tells a file of a folder from the others. */
+  /** The keys that distinguish one file of a folder from the other files. */
   readonly ownerKeys?: ReadonlyArray<string>
 }
 
 /** One attempt at a transfer. */
 export interface Delivery<E> {
   readonly source: Source<E>
-  /** Set for a source on the worker's disk or in its memory. Any other may be used up by being read. */
+  /**
+   * Set for a source on the worker's disk or in its memory. Any other source may be removed by its server once it is
+   * read.
+   */
   readonly isSourceLocal?: boolean | undefined
   /** A volume, or how to connect to one. */
   readonly target: Volume | Effect.Effect<Volume, FileError, Scope.Scope>
@@ -55,7 +58,7 @@ export class Transfer {
   readonly destination: Destination
   /** Tells this transfer's temporary names from any other's. */
   readonly tag: string
-  /** The tags under which earlier attempts of the activity around it may have left a file. */
+  /** The tags under which earlier attempts of the enclosing activity may have left a partial file. */
   readonly earlierTags: ReadonlyArray<string>
   /** Shows that the attempt is alive. */
   readonly beat: Effect.Effect<void>
@@ -80,7 +83,7 @@ export class Transfer {
     this.#onProgress = onProgress
   }
 
-  /** Where the newest checkpoint has the copy. */
+  /** The path of the partial file that the newest checkpoint names. */
   get pathOfCopy(): string {
     return partialPath(this.destination, this.tag, this.checkpoint!.generation)
   }
@@ -95,7 +98,7 @@ export class Transfer {
     })
   }
 
-  /** Leaves a checkpoint whose loss would only cost some work. */
+  /** Sets a checkpoint without waiting for it to be stored. Losing this checkpoint would only repeat some copying. */
   note(checkpoint: Checkpoint): Effect.Effect<void> {
     return Effect.suspend(() => this.#attempt.heartbeat((this.checkpoint = checkpoint)))
   }
@@ -114,7 +117,7 @@ export class Transfer {
     return Effect.suspend(() => this.note({ ...this.checkpoint!, renamed: "no" }))
   }
 
-  /** Stores that nothing counts as copied, so that the next try starts a new file. */
+  /** Stores a progress of zero bytes, so that the next try starts a new file. */
   discardProgress(): Effect.Effect<void> {
     return Effect.suspend(() => this.save({ ...this.checkpoint!, stage: "copying", bytes: 0 }))
   }

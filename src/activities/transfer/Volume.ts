@@ -56,7 +56,10 @@ export const toFileVersion = ({ etag, modifiedAt, size }: FileVersion): FileVers
 export const versionOf = (file: FileVersion | undefined): string | undefined =>
   file && `${file.size}@${file.modifiedAt}${file.etag === undefined ? "" : `#${file.etag}`}`
 
-/** Whether a file is some version. An object that we have moved has a new time, and its metadata names its old version. */
+/**
+ * Whether a file is the given version. An object that a watch has moved has a new time, so its metadata names its old
+ * version.
+ */
 export const isVersion = (found: (FileVersion & Metadata) | undefined, version: FileVersion): boolean =>
   found !== undefined &&
   (found.copyOf === versionOf(version) || versionOf(found) === versionOf({ ...toFileVersion(found), ...version }))
@@ -71,7 +74,7 @@ export interface OpenFile {
    * `fsync` given, the file is put on the disk if the volume can do that.
    */
   readonly finish: (fsync: boolean | undefined, whole?: Uint8Array) => Effect.Effect<void, FileError>
-  /** Ends reading, and waits until a server has done whatever it does to a file that has been read. */
+  /** Ends reading, and waits for the server's reply. A mailbox server has removed the file by then. */
   readonly close: Effect.Effect<void, FileError>
 }
 
@@ -80,25 +83,28 @@ export type OpenMode = "read" | "create" | "truncate" | "resume"
 
 /** A place that holds files: the worker's disk, an SFTP server, a bucket, or a test's memory. */
 export interface Volume {
-  /** Whether it is a server, whose files may not behave as those on a disk do. */
+  /** Whether the volume is a server, whose files may not behave like files on a disk. */
   readonly isRemote: boolean
   /** Whether `replace` overwrites whatever has the name. On some servers that includes a folder. */
   readonly replacesAnything: boolean
   /** The most bytes in one read or write. */
   readonly requestSize: number
-  /** How many reads or writes it takes to keep it busy. */
+  /** How many reads or writes must be in flight to keep the volume busy. */
   readonly window: number
-  /** Set for an object store, which is written to only through these. */
+  /** Set for an object store, which is written only through multipart uploads. */
   readonly uploads?: Uploads
   /** Follows links. Gives `undefined` for a file that is not there. */
   readonly stat: (path: string) => Effect.Effect<Stat | undefined, FileError>
-  /** A file that this makes gets `permissions`, less the volume's umask. */
+  /** Opens a file. A new file gets `permissions`, less the volume's umask. */
   readonly open: (path: string, mode: OpenMode, permissions?: number) => Effect.Effect<OpenFile, FileError, Scope.Scope>
   /** The worker's disk and most servers refuse this if a file is at `to`. Some servers replace the file. */
   readonly rename: (from: string, to: string) => Effect.Effect<void, FileError>
   /** Replaces a file at `to` in one step, where the volume can. */
   readonly replace: (from: string, to: string) => Effect.Effect<void, FileError>
-  /** An object store cannot hide a file before it removes it, so it leaves any but the given `version`. */
+  /**
+   * Removes a file. An object store cannot rename the file to a hidden name first, so there only the given `version` is
+   * removed.
+   */
   readonly remove: (path: string, version?: FileVersion) => Effect.Effect<void, FileError>
   readonly setModifiedAt: (path: string, time: number) => Effect.Effect<void, FileError>
   readonly setPermissions: (path: string, permissions: number) => Effect.Effect<void, FileError>
@@ -110,7 +116,10 @@ export interface Volume {
   readonly entries: (path: string) => Stream.Stream<Stat & { readonly name: string }, FileError>
   /** Makes a folder and its parents. It succeeds if the folder exists. */
   readonly makeDirectory: (path: string, permissions?: number) => Effect.Effect<void, FileError>
-  /** Has its connection, if it has one, lent to nobody else, and dropped once those who use it are done. */
+  /**
+   * Retires the volume's connection, if there is one. The connection takes no new operations, and closes once its
+   * current operations end.
+   */
   readonly disconnect: Effect.Effect<void>
 }
 

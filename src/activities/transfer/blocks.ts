@@ -31,7 +31,10 @@ const toBlocks = <E>(chunks: Stream.Stream<Uint8Array, E>, start: number, blockS
     return Stream.concat(Stream.flattenIterable(Stream.map(chunks, cut)), Stream.sync(finish))
   })
 
-/** Prepares a source that is no file for a server. It beats as bytes arrive, since a block may take long to fill. */
+/**
+ * Cuts a source that is not a file into blocks for a server. Heartbeats are sent as bytes arrive, since a block may
+ * take long to fill.
+ */
 export const inBlocks =
   <E>(source: Source<E>, beat: Effect.Effect<void>): Source<E> =>
   (resumable, blockSize, opensLate) =>

@@ -11,20 +11,35 @@ import { type FileVersion, toFileVersion } from "./Volume.ts"
 
 /** How a file is put in place. */
 export interface DeliveryOptions {
-  /** Replace a file that is there. Otherwise that is the error `FILE_EXISTS`. */
+  /**
+   * Replaces an existing file. Otherwise the call fails with `FILE_EXISTS`, as does one of two concurrent transfers to
+   * one name. If a server cannot replace a file in one step, the old file is moved aside first.
+   */
   readonly overwrite?: boolean | undefined
   /** Make the folders that are missing. */
   readonly createDirectories?: boolean | undefined
   /**
-   * A pattern such as `"{name}.filepart"`, in place of our hidden name. `false` writes straight to the final name, where
-   * a receiver may see half a file, or a file twice.
+   * A pattern such as `"{name}.filepart"`, in place of the hidden name `.pulse-….part`. `{name}` is the destination's
+   * name, and `{stem}` is that name without its extension. The result is in the destination's folder, unless it starts
+   * with a slash.
+   *
+   * `false` writes straight to the final name, where a receiver may see half a file, or a file twice. The source is
+   * then opened before the destination, which matters on a server that removes a file once it has been opened. ProFTPD
+   * without `AllowOverwrite on` can `overwrite` only through a temporary name.
    */
   readonly temporaryName?: boolean | string | undefined
-  /** A pattern such as `"{name}.done"` for an empty file that is made once the file is in place. */
+  /**
+   * A pattern such as `"{name}.done"` for an empty file that is made once the file is in place. It has the placeholders
+   * of `temporaryName`.
+   */
   readonly doneFile?: string | undefined
   /**
-   * `false` has every retry start from the first byte, and never read or write a partial file again. Otherwise a file
-   * or a URL resumes, and the copy is read back whole before it gets its name.
+   * By default a retry continues from the last confirmed write, if the source has the same size and time, and a file or
+   * a stream gives the last 16 KiB before that point unchanged. The resumed copy is read back whole and compared by
+   * CRC-32 before it gets its name. If the copy differs, a request is refused, or two resumes in a row get no answer,
+   * the same attempt starts a new file.
+   *
+   * `false` starts every retry from the first byte, and never reads or writes a partial file again.
    */
   readonly resume?: boolean | undefined
   /**

@@ -19,14 +19,15 @@ export const Checkpoint = Schema.Struct({
    */
   stage: Schema.Literals(["opening", "copying", "checking", "renaming", "marking"]),
   /**
-   * At `renaming`: with `maybe`, the file has been delivered if its temporary name is gone, so nothing else may remove
-   * that. Format 1 set neither.
+   * Set at `renaming`. With `maybe`, a missing temporary file means that the file was delivered, so nothing else may
+   * remove the temporary file. Format 1 did not set this field.
    */
   renamed: Schema.optionalKey(Schema.Literals(["maybe", "no"])),
   /** Tells this transfer's temporary names from any other's. */
   tag: Schema.String,
   /**
-   * Numbers the temporary names. Each attempt takes a new one, so that an abandoned attempt cannot publish its file.
+   * Numbers the temporary names. Each attempt takes a new generation, so that an abandoned attempt cannot publish its
+   * file.
    */
   generation: Schema.Int,
   /** The first generation whose file held this version. */
@@ -81,10 +82,16 @@ export const Destination = Schema.Struct({
 })
 export type Destination = typeof Destination.Type
 
-/** Whether each generation has a name of its own. Otherwise all write under the final name, or under the caller's. */
+/**
+ * Whether each generation has its own temporary name. Otherwise all generations write under the final name, or under
+ * the caller's `temporaryName`.
+ */
 export const hasOwnNames = ({ temporaryName = true }: Destination): boolean => temporaryName === true
 
-/** The name under which one generation writes. Ours is hidden, and ends in no extension that a receiver looks for. */
+/**
+ * The name under which one generation writes. The default name is hidden, and has no extension that a receiver looks
+ * for.
+ */
 export const partialPath = ({ temporaryName, to }: Destination, tag: string, generation: number): string =>
   temporaryName === false
     ? to
@@ -132,7 +139,7 @@ export const removePartials = (
     discard: true
   })
 
-/** The path of a copy that has all of its source, if that source may be gone. */
+/** The path of a complete copy whose source may have been removed by its server, if there is such a copy. */
 export const findOnlyCopy = Effect.fnUntraced(function* (
   volume: Volume,
   destination: Destination,
@@ -155,9 +162,9 @@ export const discard = Effect.fnUntraced(function* (
 ) {
   const { generation, renamed, stage, tag, upload } = checkpoint
   if (stage === "marking") return
-  // Until it has been opened, a file under the final name is someone else's.
+  // Until this transfer has opened the final name, a file under that name belongs to someone else.
   if (destination.temporaryName === false && stage === "opening") return
-  // The run may be resumed, and would take a copy that is gone for one that is delivered.
+  // The copy must stay, because a resumed run would take a missing copy for a delivered file.
   const mayBeRenamed = stage === "renaming" && renamed === "maybe"
   const isUnneeded = !mayBeRenamed && (yield* findOnlyCopy(volume, destination, checkpoint)) === undefined
   if (upload && volume.uploads)

@@ -15,7 +15,10 @@ export interface Sum {
 /** The sum of no bytes. */
 export const emptySum: Sum = { bytes: 0, checksum: 0 }
 
-/** Goes on from a sum, up to `end` or to the end of the file. `onProgress` hears of each step, and `hash` gets the bytes. */
+/**
+ * Continues a checksum up to `end` or to the end of the file. `onProgress` is called after each read, and `hash` also
+ * gets the bytes.
+ */
 export const sumUpTo = (
   file: OpenFile,
   from: Sum,
@@ -35,7 +38,7 @@ export const sumUpTo = (
     }
   )
 
-/** Whether a file has nothing from `length` on. A read shows this where a stated size may be stale or refused. */
+/** Whether a file ends at or before `length`. This uses a read, because a stated size may be stale or refused. */
 export const endsBy = (file: OpenFile, length: number): Effect.Effect<boolean, FileError> =>
   Effect.map(file.read(new Uint8Array(1), length), (count) => count === 0)
 

@@ -6,7 +6,7 @@ import type { FileError, OpenFile } from "./Volume.ts"
 export interface Piece {
   readonly position: number
   readonly bytes: Uint8Array
-  /** Lets its buffer be used again. */
+  /** Releases the piece's buffer for reuse. */
   readonly done?: () => void
 }
 
@@ -18,8 +18,8 @@ export const addToChecksum = (checksum: number, bytes: Uint8Array): number =>
   bytes.length === 0 ? checksum : process.getBuiltinModule("node:zlib").crc32(bytes, checksum)
 
 /**
- * Fills a buffer however short the reads are. It comes back shorter only at the end of the file. A read that stops
- * short exactly at the stated `size` confirms that, which saves asking again.
+ * Fills a buffer, however short the reads are. The result is shorter only at the end of the file. A short read that
+ * ends exactly at the stated `size` counts as the end, which saves one request.
  */
 export const readFully = Effect.fnUntraced(function* (
   file: OpenFile,
@@ -84,8 +84,8 @@ export const readPieces = (file: OpenFile, from: number, size: number, pace: Pac
   })
 
 /**
- * Writes pieces in order with `window` of them in flight. `confirm` hears of each piece once all up to it are written.
- * If the source fails, what it has given is still written, since it may not give that again.
+ * Writes pieces in order, with up to `window` writes in flight. `confirm` is called for a piece once it and all earlier
+ * pieces are written. If the source fails, the pieces that it gave are still written, since it may not give them again.
  */
 export const writePieces = <E>(
   pieces: Stream.Stream<Piece, E>,

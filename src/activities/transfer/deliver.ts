@@ -69,8 +69,8 @@ const keepIfOnlyCopy = Effect.fnUntraced(function* <E>(
 const nameRefusals = ["PERMISSION_DENIED", "NO_SUCH_FILE", "FAILURE"]
 
 /**
- * Rewrites an error to name the destination, since the caller knows no temporary name. That is still shown if the
- * server may have refused the name itself.
+ * Rewrites an error to name the destination, since the caller does not know the temporary name. The temporary name is
+ * still shown if the server may have refused that name itself.
  */
 const namingDestination = <E>(error: E | FileError, { checkpoint, destination, tag }: Transfer): E | FileError => {
   if (!(error instanceof FileError) || !hasOwnNames(destination)) return error
@@ -86,7 +86,10 @@ const namingDestination = <E>(error: E | FileError, { checkpoint, destination, t
   return new FileError(defined({ category: error.category, code: error.code, noEffect: error.noEffect, message, path }))
 }
 
-/** Reports a file once it is stored as delivered, so that no retry sends it again. That holds even if its `doneFile` fails. */
+/**
+ * Reports a file once its checkpoint says that it is delivered, so that no retry sends it again. The file is reported
+ * even if its `doneFile` fails.
+ */
 const thenReport = Effect.fnUntraced(function* <E>(transfer: Transfer, work: Effect.Effect<void, E>, to: Reporter) {
   const report = Effect.suspend(() =>
     to.report(transfer.checkpoint!, (onTransferError) => transfer.note({ ...transfer.checkpoint!, onTransferError }))
@@ -114,7 +117,7 @@ export const deliver = Effect.fnUntraced(function* <E>(
           : Effect.fail(error)
     )
   }).pipe(Effect.scoped)
-  // This ends, because a failed resume either discards the progress or counts against a limit.
+  // This loop ends, because a failed resume either discards the progress or counts against `maxUnansweredResumes`.
   const untilDone: Effect.Effect<void, E | FileError> = Effect.catch(onOneConnection, (error) =>
     error instanceof ResumeFailed ? untilDone : Effect.fail(namingDestination(error, transfer))
   )

@@ -8,8 +8,8 @@ import { localVolume } from "./localVolume.ts"
 import { versionOf } from "./Volume.ts"
 
 /**
- * Runs a download, unless an earlier attempt of the activity around it has left the file, and that is still as it was.
- * The retry may run on another worker's disk, or the handler may have used the file up.
+ * Runs a download, unless an earlier attempt of the enclosing activity has left the file on this disk unchanged. The
+ * check is needed because the retry may run on another worker, or the handler may have changed or removed the file.
  */
 export const downloadOnce = <Checkpoint, E, R>(
   attempt: Attempt<Checkpoint>,

@@ -16,17 +16,23 @@ import {
   type Volume
 } from "./Volume.ts"
 
-/** As a `version` to resume, asks a file for its bytes from some offset on, whatever it was before. */
+/** A `version` that matches every version, for reading a file from an offset whatever its earlier content was. */
 export const anyVersion = "*"
 
 /** How to read a file. */
 export interface FileSourceOptions {
   readonly window?: number | undefined
-  /** The only version that will do. */
+  /** The version that the file must have. */
   readonly expected?: FileVersion | undefined
-  /** What a listing or a `stat` has said of it. A small file that still has this size needs no other `stat`. */
+  /**
+   * The file's attributes from an earlier listing or `stat`. A small file that still has this size needs no further
+   * `stat`.
+   */
   readonly known?: Stat | undefined
-  /** Reads the last byte of even a small file apart, for a reader that may refuse the bytes before it. */
+  /**
+   * Reads even a small file's last byte separately, so that a mailbox server keeps the file if the reader refuses the
+   * earlier bytes.
+   */
   readonly readsEndApart?: boolean | undefined
 }
 
@@ -62,7 +68,7 @@ export const fileSource = (
     const open = Scope.provide(volume.open(path, "read"), yield* Effect.scope)
     const isKnown = isSmall(known) && !resumable && !expected
     const shown = !opensLate || !volume.isRemote ? undefined : isKnown ? known : yield* stat
-    // An expected version is checked once the file is open, so that no other can take its place in between.
+    // The expected version is checked after the file is opened, so that no other version can replace it in between.
     const [opened, info] =
       shown?.type === "file"
         ? [undefined, shown]
@@ -72,7 +78,8 @@ export const fileSource = (
     if (info?.type === "directory") return yield* isAFolder(path)
     let file: OpenFile | undefined = opened && (yield* opened)
     const version = versionOf(info)
-    // An ETag vouches for the content, and some buckets list another time than they state.
+    // An equal ETag proves equal content. Times are not compared then, because some buckets give different times in a
+    // listing and a `HEAD`.
     const hasSameEtag = info?.etag !== undefined && info.etag === expected?.etag
     if (expected && info && !hasSameEtag && !isVersion(info, expected)) return yield* replaced(path)
     const resumes = resumable !== undefined && [version, anyVersion].includes(resumable.version)

@@ -21,7 +21,7 @@ import { FileError, ifAllowed, isMissing, isRefusal, type Stat, type Volume } fr
 
 export { FolderCheckpoint, FolderTransferred }
 
-/** Reaches a volume, for moving so many bytes. `beat` keeps the attempt alive while it waits for that. */
+/** Connects to a volume for a file of `size` bytes. `beat` keeps the attempt alive while it waits for a connection. */
 export type Reach = (
   size: number | undefined,
   beat: Effect.Effect<void>
@@ -39,10 +39,10 @@ export interface FolderDelivery {
   readonly audit: Audit | undefined
 }
 
-/** Enough to hide a round trip of 100 ms at 150 files a second. */
+/** The most files in flight, which is enough for 150 files a second over a round trip of 100 ms. */
 const filesAtOnce = 64
 
-/** An attempt stops after so many refused files, since its checkpoint names each. */
+/** An attempt stops once this many files have been refused, because its checkpoint names each refused file. */
 const mostRefused = 1000
 
 /** Ends the transfer of a file whose copy has turned out to be there already. */
@@ -55,8 +55,8 @@ const destinationOf = (folder: Destination, name: string): Destination => ({
 })
 
 /**
- * Copies each file as `deliver` does, so a retry resumes those that had begun and delivers none twice. It copies all
- * that it can before it fails for the rest.
+ * Copies each file as `deliver` does, so a retry resumes the files that had begun and delivers no file twice. It copies
+ * every file that it can, and then fails for the rest.
  */
 export const deliverFolder = Effect.fnUntraced(function* (
   delivery: FolderDelivery
@@ -76,10 +76,11 @@ export const deliverFolder = Effect.fnUntraced(function* (
     after: "",
     open: []
   }))
-  // The entries are kept as the checkpoint has them, because each file makes several.
+  // The entries keep their stored form, because each file writes several checkpoints.
   const open = new Map(done.open.map((entry) => [entry[0], entry]))
 
-  // A file that waits for its turn must not hide the stall of one that has a connection.
+  // A file that waits for a connection sends heartbeats only while no file has one. Otherwise its heartbeats would hide
+  // the stall of a connected file.
   let connected = 0
   const waiting = Effect.suspend(() => (connected === 0 ? beat : Effect.void))
   const counted = (reach: Reach) => (size: number | undefined) =>
@@ -125,7 +126,10 @@ export const deliverFolder = Effect.fnUntraced(function* (
           )
   })
 
-  /** Whether the destination has a local file's bytes already. It is then given `time`, which shows that next time. */
+  /**
+   * Whether the destination already has a local file's bytes. If so, the destination gets `time`, so that the next
+   * transfer skips it without reading it.
+   */
   const isThere = Effect.fnUntraced(function* (path: string, own: Destination, info: Stat, time: number) {
     const volume = yield* target(info.size)
     const disk = isUpload ? yield* source(0) : volume
@@ -144,7 +148,8 @@ export const deliverFolder = Effect.fnUntraced(function* (
       (hasSameTime(info, old) || (isUpload && (yield* isThere(from, own, info, modifiedAt!))))
     )
       return yield* new Unchanged()
-    // A file on a server is compared only once it is here, because reading it may remove it there.
+    // A file on a server is compared only after it is downloaded, because a mailbox server removes a file once it is
+    // read.
     const inspect = Effect.fnUntraced(function* (path: string) {
       if (!(yield* isThere(path, own, info!, modifiedAt!))) return
       yield* using(target, (disk) => disk.remove(path))
@@ -163,7 +168,7 @@ export const deliverFolder = Effect.fnUntraced(function* (
     })
   })
 
-  /** A file that is missing is forgotten, so that it fails no later attempt whose listing lacks it. */
+  /** Forgets a missing file, so that it does not fail a later attempt whose listing lacks it. */
   const afterRefusal = Effect.fnUntraced(function* (name: string, refusal: FileError) {
     const checkpoint = open.get(name)?.[1]
     if (!isMissing(refusal)) return refusal
@@ -182,7 +187,8 @@ export const deliverFolder = Effect.fnUntraced(function* (
       (name) =>
         copy(name).pipe(
           Effect.catchTag("Unchanged", Effect.succeed),
-          // A refused login has no path. Trying it for each file could lock the account.
+          // An error with no path, such as a refused login, ends the attempt. Trying the login again for each file
+          // could lock the account.
           Effect.catchIf(
             (error) => isRefusal(error) && error.path !== undefined,
             (refusal) => afterRefusal(name, refusal)

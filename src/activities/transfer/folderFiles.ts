@@ -70,7 +70,10 @@ export interface FoldersNeeded {
   readonly present: Contents["folders"] | undefined
 }
 
-/** Makes the folders that some files need, each no more open than its source. A drop box may refuse one that is there. */
+/**
+ * Makes the folders that some files need, each with no wider permissions than its source. A refusal is ignored, because
+ * a drop box may refuse a folder that exists.
+ */
 export const makeFolders = Effect.fnUntraced(function* (
   volume: Volume,
   to: string,
@@ -83,7 +86,7 @@ export const makeFolders = Effect.fnUntraced(function* (
   if (present === undefined && above !== undefined) yield* ifAllowed(volume.makeDirectory(above))
   for (const folder of [...needed].filter((each) => !present?.has(each)).sort()) {
     const [path, stated] = [folder ? within(to, folder) : to, permissions.get(folder)]
-    // A server that makes its modes up gives its folders none that could be entered.
+    // A server that invents its modes may give folders no execute bit, so such a mode is not copied.
     const mode = stated === undefined || (stated & 0o100) === 0 ? undefined : stated | 0o700
     yield* Effect.andThen(ifAllowed(volume.makeDirectory(path, mode)), beat)
   }
@@ -92,8 +95,9 @@ export const makeFolders = Effect.fnUntraced(function* (
 const inSeconds = (time: number): number => Math.floor(time / 1000) * 1000
 
 /**
- * A copy gets the time of its source, which later shows that it is unchanged. SFTP has whole seconds, so a source that
- * is very new could still change without showing it. Its copy gets an earlier time, and is compared the next time.
+ * The time to give a copy: its source's time, which later shows that the source is unchanged. SFTP has whole seconds,
+ * so a very new source could still change within the same second. The copy of such a source gets an earlier time, so
+ * the next transfer compares the bytes.
  */
 export const timeForCopy = ({ modifiedAt }: FileInfo, now: number): number =>
   inSeconds(modifiedAt) - (now - modifiedAt < 2000 ? 1000 : 0)
@@ -104,7 +108,10 @@ export const hasSameTime = (source: FileInfo, copy: FileInfo): boolean =>
 
 const mostNamed = 20
 
-/** The error of a folder that has left files out. It has the code of one that a retry could mend, if there is one. */
+/**
+ * The error for a folder in which some files were not copied. It takes the code of a retryable failure, if there is
+ * one.
+ */
 export const notAllCopied = (folder: string, copied: number, problems: ReadonlyArray<FileError>): FileError => {
   const { category, code, path = folder } = problems.find((each) => each.category === "SERVER_ERROR") ?? problems[0]!
   const named = problems.slice(0, mostNamed).map(({ message }) => asSentence(message))

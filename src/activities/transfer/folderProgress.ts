@@ -1,5 +1,5 @@
-// Which files of a folder an earlier attempt has dealt with. A receiver may have taken their copies, so only the
-// checkpoint can say. It holds places in the order of the names, and not every name.
+// Which files of a folder earlier attempts have finished. A receiver may have taken the copies, so only the checkpoint
+// can tell. The checkpoint holds positions in the sorted names, and not every name.
 import * as Schema from "effect/Schema"
 import { counted, quoted } from "../../internal/text.ts"
 import { Checkpoint } from "./checkpoint.ts"
@@ -12,15 +12,18 @@ export const FolderTransferred = Schema.Struct({
   /** How many files it has copied. */
   files: Schema.Int,
   bytes: Schema.Finite,
-  /** How many were there already. */
+  /** How many files were skipped because the destination had them already. */
   skipped: Schema.Int,
-  /** 0, but in a result that format 2 has stored: a file that cannot be found fails the call. */
+  /** Always 0, except in a result stored by format 2. A file that cannot be found now fails the call. */
   missing: Schema.Int,
   reply: Transferred.fields.reply
 })
 export type FolderTransferred = typeof FolderTransferred.Type
 
-/** Files go in the order of their names. All up to `after` are done and counted, except those in `refused`. Those in `open` have begun. */
+/**
+ * Files are copied in the order of their names. The files up to `after` are done and counted, except the files in
+ * `refused`. The files in `open` have begun.
+ */
 export const FolderCheckpoint = Schema.Struct({
   ...FolderTransferred.fields,
   after: Schema.String,
@@ -75,9 +78,9 @@ export class FolderProgress {
   }
 
   /**
-   * A file that was not copied may be back under a new name, which sorts among the files that are done. The names with
-   * no copy become due if the count of the files that are done shows that none of them has been copied. If the count
-   * leaves that open, the result is an error that names them.
+   * Finds files that failed earlier and were then renamed, so that they now sort among the finished files. A name with
+   * no copy becomes due if the count of finished files proves that it was never copied. If the count cannot prove that,
+   * the result is an error that lists those names.
    */
   findRenamed(
     folder: string,
@@ -99,7 +102,7 @@ export class FolderProgress {
     return [new FileError({ category: "CLIENT_ERROR", code: "NO_SUCH_FILE", path: folder, message })]
   }
 
-  /** Its part of the checkpoint. */
+  /** The fields of the checkpoint that hold this progress. */
   get stored(): Pick<FolderCheckpoint, "after" | "refused" | "gaps"> {
     return { after: this.#after, refused: [...this.#refused], ...(this.#gaps.size > 0 && { gaps: [...this.#gaps] }) }
   }

@@ -19,7 +19,10 @@ export const notAFile = (path: string): FileError =>
     message: `${JSON.stringify(path)} names a folder. Give the destination's whole path, with its own name at the end.`
   })
 
-/** Fails if a folder is at the path, or a file that may not be replaced. Gives a file that may be. */
+/**
+ * Fails if the path holds a folder, or a file that may not be replaced. Gives the file that is to be replaced, if there
+ * is one.
+ */
 export const checkFree = (
   volume: Volume,
   path: string,
@@ -46,7 +49,7 @@ export interface Move {
   readonly aside: string
 }
 
-/** Puts back a file that was set aside and not replaced, or removes one that was. */
+/** Restores a file that was set aside and never replaced. If it was replaced, the old file is removed. */
 export const settleAside = Effect.fnUntraced(function* (volume: Volume, { aside, to }: Pick<Move, "aside" | "to">) {
   const exists = (path: string): Effect.Effect<boolean | undefined, FileError> =>
     ifAllowed(Effect.map(volume.stat(path), (found) => found !== undefined))
@@ -69,7 +72,7 @@ const replaceInSteps = Effect.fnUntraced(function* (volume: Volume, { aside, fro
   }
   yield* Effect.tapError(volume.rename(from, to), () => Effect.ignore(settleAside(volume, { aside, to })))
   const notRemoved = yield* refusalOf(volume.remove(aside))
-  // What cannot be looked at or removed may be a folder, which must not vanish under a hidden name.
+  // A path that can be neither inspected nor removed may be a folder, which must not vanish under a hidden name.
   if (notRemoved !== undefined && type === undefined && (yield* refusalOf(volume.rename(to, from))) === undefined) {
     yield* volume.rename(aside, to)
     return yield* refusal

@@ -87,7 +87,8 @@ export const copyToPartial = Effect.fnUntraced(function* <E>(
   else yield* (yield* Effect.all([last, Effect.exit(checkFree(target, to))], { concurrency: window ?? 2 }))[1]
   if (whole !== undefined) yield* transfer.confirm(started, whole.length)
   if (hash) yield* transfer.note({ ...transfer.checkpoint!, sha256: hash.digest("hex") })
-  // `startAnew` has removed these, but a server may confirm that and keep a file which a lost connection still had open.
+  // `startAnew` has removed the earlier partial files, but rclone confirms a removal and keeps a file that a lost
+  // connection still has open. If that connection is open even now, the file stays.
   if (earlier !== undefined && hasOwnNames(destination))
     yield* removePartials(target, destination, tag, earlier.generation)
   return checks

@@ -12,7 +12,10 @@ const moveOf = ({ checkpoint, destination, tag }: Transfer): Move => {
   return { from: partialPath(destination, tag, checkpoint!.generation), to, overwrite, aside: asidePath(to, tag) }
 }
 
-/** Two transfers to one destination share a temporary name of the caller's, so it may hold half of the other's file. */
+/**
+ * Checks the size of a copy under the caller's `temporaryName`. Two transfers to one destination share that name, so it
+ * may hold half of the other transfer's file.
+ */
 const checkOwn = Effect.fnUntraced(function* (transfer: Transfer, target: Volume, path: string) {
   const found = yield* ifAllowed(target.stat(path))
   const { bytes } = transfer.checkpoint!
@@ -22,7 +25,10 @@ const checkOwn = Effect.fnUntraced(function* (transfer: Transfer, target: Volume
   return yield* new FileError({ category: "SERVER_ERROR", code: "SIZE_MISMATCH", path, message })
 })
 
-/** Renames a copy. Where that is known not to have happened, the checkpoint says so, and the copy may be discarded. */
+/**
+ * Renames a copy. If the rename certainly did not happen, the checkpoint records that, so that the copy may be
+ * discarded.
+ */
 const rename = Effect.fnUntraced(function* (transfer: Transfer, target: Volume, isChecked: boolean) {
   const plan = moveOf(transfer)
   const { renamed, stage } = transfer.checkpoint!
@@ -34,7 +40,7 @@ const rename = Effect.fnUntraced(function* (transfer: Transfer, target: Volume, 
   )
   const afterRefusal = Effect.fnUntraced(function* (error: FileError) {
     if (!isRefusal(error) || error.category === "NOT_FOUND") return
-    // What a drop box refuses may be the repeat of a rename that has worked.
+    // A drop box may be refusing the repeat of a rename that has already worked.
     if (wasTried && (yield* target.stat(plan.from)) === undefined) return
     if (yield* isStillThere(target, plan.from)) yield* transfer.notRenamed()
   }, Effect.ignore)
@@ -57,7 +63,8 @@ export const markDone = Effect.fnUntraced(function* (transfer: Transfer, target:
   const refusal = yield* refusalOf(make("create"))
   if (refusal === undefined) return
   const old = yield* ifAllowed(target.stat(path))
-  // One from an earlier delivery gets a new time, since a receiver may ignore a marker that is older than its file.
+  // A marker from an earlier delivery gets a new time, since a receiver may ignore a marker that is older than its
+  // file.
   if (old?.type === "file" && old.size === 0) yield* ifAllowed(make("truncate"))
   if (old !== undefined) return
   const message = `${JSON.stringify(transfer.destination.to)} is delivered, but its doneFile could not be made. ${refusal.message}`

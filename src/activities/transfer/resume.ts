@@ -22,7 +22,8 @@ export interface PartialFile extends Resumable {
 }
 
 /**
- * Some servers disconnect or stall on every resume. The first time may be the network, so the second is the last try.
+ * Some servers disconnect or stall on every resume. The first unanswered resume may be a network fault, so one more is
+ * tried.
  */
 const maxUnansweredResumes = 2
 
@@ -30,8 +31,8 @@ const maxUnansweredResumes = 2
 const trialSize = 16 * 1024
 
 /**
- * Finds what earlier attempts have copied, and gives it the next generation's name. Without a stored checksum, only a
- * source on the worker's disk can show that it is right.
+ * Finds the partial file of earlier attempts, and gives it the next generation's name. Without a stored checksum, the
+ * file can be verified only against a source on the worker's disk.
  */
 export const takeOver = Effect.fnUntraced(function* (
   transfer: Transfer,
@@ -79,7 +80,8 @@ const afterOverlap = Effect.fnUntraced(function* <E>({ partial, source }: Resume
   const size = partial.bytes - source.offset
   const copied = yield* readFully(copy, new Uint8Array(size), source.offset)
   yield* verify(copied.length === size)
-  // A source that ignores its offset gives its first bytes, so an overlap that equals those would prove nothing.
+  // A source that ignores its offset gives its first bytes, so an overlap that equals the file's first bytes would
+  // prove nothing.
   if (size > 0 && source.checksumOf === undefined)
     yield* verify(!Bytes.Equivalence(copied, yield* readFully(copy, new Uint8Array(size), 0)))
   let proven = 0
@@ -109,7 +111,8 @@ const writeRest = Effect.fnUntraced(function* <E>(plan: Resume<E>) {
   const checksumSoFar = (hash?: Sha256): Effect.Effect<number, E> =>
     source.checksumOf?.(sum.bytes, beat, hash) ?? Effect.succeed(sum.checksum!)
 
-  // A receiver may take a file under its final name as soon as it has its full size, so that is also checked now.
+  // A receiver may take a file under its final name as soon as it has its full size. So such a file is verified now,
+  // before the rest is written.
   const checkInPlace = Effect.fnUntraced(function* (first: Piece) {
     const trial = first.bytes.subarray(0, trialSize)
     yield* file.write(trial, first.position)
@@ -130,7 +133,10 @@ const writeRest = Effect.fnUntraced(function* <E>(plan: Resume<E>) {
   yield* transfer.save({ ...started, stage: "checking", bytes: sum.bytes, ...sums })
 })
 
-/** Reads the copy back on a new handle, from where an earlier attempt stopped. An open one may show only a cache. */
+/**
+ * Reads the copy back, from where an earlier attempt stopped. It opens a new handle, because the handle that wrote the
+ * copy may show only a cache.
+ */
 const readBack = Effect.fnUntraced(function* (transfer: Transfer, target: Volume) {
   const { checked = emptySum, unansweredResumes: _, ...complete } = transfer.checkpoint!
   const path = partialPath(transfer.destination, complete.tag, complete.generation)
@@ -147,7 +153,10 @@ const readBack = Effect.fnUntraced(function* (transfer: Transfer, target: Volume
   if (hash) yield* transfer.note({ ...transfer.checkpoint!, sha256: hash.digest("hex") })
 }, Effect.scoped)
 
-/** Where a step of a resume is refused or cannot be verified, this retires its connections and fails with `ResumeFailed`. */
+/**
+ * Runs a step of a resume. If the step is refused or cannot be verified, its connections are retired and it fails with
+ * `ResumeFailed`.
+ */
 const orStartOver = Effect.fnUntraced(function* <E, R>(
   transfer: Transfer,
   volumes: ReadonlyArray<Volume | undefined>,

@@ -9,28 +9,37 @@ import type { Volume } from "./Volume.ts"
 export interface Resumable {
   readonly bytes: number
   readonly version: string
-  /** How many of those bytes a source gives again, to prove that it goes on at the right place with the same content. */
+  /**
+   * How many copied bytes the source must give again, to prove that it continues at the right place with the same
+   * content.
+   */
   readonly overlap: number
 }
 
 /** A source that is ready to be copied. None of its bytes has been read, because reading may use it up. */
 export interface OpenSource<E> {
-  /** Where its pieces start: at 0, or where it was asked to resume, less the overlap unless HTTP vouches for the place. */
+  /**
+   * Where the pieces start: at 0, or at the resume position. The overlap is subtracted, unless HTTP's `Content-Range`
+   * confirms the position.
+   */
   readonly offset: number
   readonly total: number | undefined
-  /** Changes when its content does. Without one, a copy cannot be resumed. */
+  /** A value that changes with the content. Without a version, a copy cannot be resumed. */
   readonly version: string | undefined
   /** The stream fails unless its pieces make up one whole version of the source. */
   readonly pieces: Stream.Stream<Piece, E>
   /**
-   * For a small source, in place of `pieces`: reads all of it at once. Many small files go much faster this way. If
-   * its stated size was wrong this gives nothing, and `pieces` then gives all.
+   * Reads a small source at once, in place of `pieces`, which is much faster for many small files. If the stated size
+   * was wrong this gives `undefined`, and `pieces` then gives the whole content.
    */
   readonly whole?: Effect.Effect<Uint8Array | undefined, E> | undefined
   /** For a file: its volume, and its permissions if that states them. */
   readonly volume?: Volume
   readonly permissions?: number | undefined
-  /** For a file on the worker's disk: the checksum of its first bytes. A copy of any other source keeps its own. */
+  /**
+   * For a file on the worker's disk: the checksum of its first `length` bytes. For any other source, the transfer keeps
+   * a running checksum.
+   */
   readonly checksumOf?:
     | ((length: number, beat: Effect.Effect<void>, hash?: Sha256) => Effect.Effect<number, E>)
     | undefined
@@ -58,7 +67,7 @@ export const bytesSource =
       whole: bytes.length <= requestSize ? Effect.succeed(bytes) : undefined
     })
 
-/** Gives chunks their places, from an offset on. */
+/** Gives each chunk its position, starting at an offset. */
 const toPieces = <E>(chunks: Stream.Stream<Uint8Array, E>, offset: number): Stream.Stream<Piece, E> =>
   Stream.mapAccum(
     chunks,

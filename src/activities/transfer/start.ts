@@ -66,7 +66,7 @@ const explainNotFound = Effect.fnUntraced(function* (target: Volume, to: string,
 /** A copy from the first byte. */
 export interface Start {
   readonly started: Checkpoint
-  /** Those of the source. */
+  /** The permissions of the source. */
   readonly permissions: number | undefined
   /** Whether to find out now, and not only at the rename, that the name is taken. */
   readonly checksName: boolean
@@ -83,7 +83,8 @@ export const startAnew = Effect.fnUntraced(function* (
   const { generation, tag } = started
   const isFirst = generation === 1
   const direct = temporaryName === false
-  // The permissions of a file that is replaced count, and some servers would replace a folder.
+  // The old file is inspected because its permissions limit the new file's, and because some servers would replace a
+  // folder.
   const looksAtOld = overwrite && (destination.mode === undefined || direct || target.replacesAnything)
   const old = checksName || looksAtOld ? yield* checkFree(target, to, overwrite) : undefined
   const mode = destination.mode ?? narrowest(permissions, old?.permissions)
@@ -91,10 +92,11 @@ export const startAnew = Effect.fnUntraced(function* (
   if (direct && old?.permissions !== undefined && (old.permissions & 0o066 & ~mode!) !== 0)
     yield* ifAllowed(target.setPermissions(to, old.permissions & (mode! | 0o700)))
   const folder = createDirectories ? parentOf(to) : undefined
-  // A drop box may refuse to make or to show a folder that is there, so only the file can tell whether that matters.
+  // A drop box may refuse to make or show a folder that exists, so the refusal counts only if opening the file fails
+  // too.
   const folderRefusal = folder === undefined ? undefined : yield* refusalOf(target.makeDirectory(folder))
   yield* transfer.save(started)
-  // Our own first name is new. A name of the caller's may be left from another call.
+  // The first hidden name of a transfer is new, whereas a caller's `temporaryName` may be left from another call.
   const leftBehind = direct ? [] : isFirst && hasOwnNames(destination) ? transfer.earlierTags : [tag]
   for (const each of leftBehind) yield* removePartials(target, destination, each, generation)
   const open = direct

@@ -1,4 +1,4 @@
-// Tells `onTransfer` of the files that a failed or cancelled call has delivered all the same.
+// Tells `onTransfer` of the files that a call delivered although it failed or was cancelled.
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
@@ -22,7 +22,10 @@ export type Unreported = typeof Unreported.Type
 
 type Reach = Effect.Effect<Volume, FileError, Scope.Scope>
 
-/** Looks whether a rename that got no reply has happened. A server that is down must not hold up the call's own error. */
+/**
+ * Checks whether a rename that got no reply has happened. The check is brief, because a server that is down must not
+ * delay the call's own error.
+ */
 const wasRenamed = Effect.fnUntraced(
   function* (reach: Reach, { checkpoint, destination }: typeof Leftovers.Type) {
     const [volume, { bytes, generation, tag, upload }] = [yield* reach, checkpoint]

@@ -1,4 +1,4 @@
-// A look that fails is retried whatever its error, because a watch has nothing else to do.
+// A failed scan is retried whatever its error, because a watch has nothing else to do.
 import * as Data from "effect/Data"
 import type { Category } from "../../policy/category.ts"
 import { longestLoginWait } from "../../runtime/watches/lookPolicy.ts"
@@ -12,13 +12,16 @@ class LookFailed extends Data.TaggedError("LookFailed")<{
   readonly retryAfter: number | undefined
 }> {}
 
-/** The error of a look, with its watch and folder. After a refused login, which could lock the account, each wait is four times the last. */
+/**
+ * The error of a scan, with its watch and folder. After a refused login each wait is four times the last, since
+ * repeated logins could lock the account.
+ */
 export const lookFailed = ({ plan, watch }: Scan, error: FileError, attempt: number): LookFailed | FileError => {
   if (watch === undefined) return error
   const { category, code } = error
   const isLogin = category === "AUTHENTICATION" && code !== "PERMISSION_DENIED"
   return new LookFailed({
-    // No policy retries these two categories.
+    // No policy retries these two categories, so they are replaced.
     category: category === "NOT_FOUND" || category === "CLIENT_ERROR" ? "SERVICE_UNAVAILABLE" : category,
     code,
     message: `Watch "${watch}" cannot look at ${JSON.stringify(plan.path)}. ${error.message}`,

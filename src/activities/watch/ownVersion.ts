@@ -1,5 +1,5 @@
-// Moves or removes one version of a watched file. A sender may replace the file at any moment, so it first gets a hidden
-// name, and only what is found under that name is touched.
+// Moves or removes one version of a watched file. A sender may replace the file at any moment, so the file is first
+// renamed to a hidden name, and only the file under that name is touched.
 import * as Effect from "effect/Effect"
 import { isStillThere } from "../transfer/compare.ts"
 import { checkFree, renameToFree } from "../transfer/move.ts"
@@ -54,7 +54,10 @@ const renamingChangesTime = Effect.fnUntraced(function* ({ path, version, volume
   return versionOf(yield* lookAt(volume, hidden)) !== versionOf(held)
 })
 
-/** Whether the version is still in its folder. In one that it cannot enter, OpenSSH denies `stat` and lists nothing. */
+/**
+ * Whether the version is still in its folder. In a folder that the login cannot enter, OpenSSH denies `stat` and lists
+ * nothing.
+ */
 const isInPlace = Effect.fnUntraced(function* ({ path, version, volume }: OwnVersion) {
   const found = yield* lookAt(volume, path)
   if (found !== undefined) return isVersion(found, version)
@@ -63,13 +66,17 @@ const isInPlace = Effect.fnUntraced(function* ({ path, version, volume }: OwnVer
   return yield* new FileError({ category: "SERVER_ERROR", code: denial.code, path, message: denial.message })
 })
 
-/** Gives the version its hidden name, unless an earlier attempt has. Where the server refuses that, it keeps its own. */
+/**
+ * Gives the version its hidden name, unless an earlier attempt has done so. If the server refuses the rename, the file
+ * keeps its own name.
+ */
 const hold = Effect.fnUntraced(function* (own: OwnVersion): Effect.fn.Return<Held | undefined, FileError> {
   const { path, version, volume } = own
   const [hidden, trial] = [hiddenPath(path, version, "file"), hiddenPath(path, version, "trial")]
   if (yield* lookAt(volume, hidden)) return { from: hidden, origin: "hidden" }
   const failed = yield* findAmongFailed(volume, nameOf(path), version)
-  // A name with the run's time in it is no other file's, whereas the next file may have the same size and time.
+  // A name that contains the run's time can only be this version's. A file under the plain name may be the next file,
+  // with the same size and time.
   if (failed !== undefined && nameOf(failed) !== nameOf(path)) return { from: failed, origin: "failed" }
   if (yield* isInPlace(own)) {
     if ((yield* refusalOf(volume.rename(path, hidden))) === undefined) return { from: hidden, origin: "watched" }
@@ -80,7 +87,10 @@ const hold = Effect.fnUntraced(function* (own: OwnVersion): Effect.fn.Return<Hel
   return failed === undefined ? undefined : { from: failed, origin: "failed" }
 })
 
-/** Has `takeAway` move or remove the version, wherever that is. Gives `undefined` if it is gone or has been replaced. */
+/**
+ * Finds the version, and calls `takeAway` to move or remove it. Gives `undefined` if the version is gone or has been
+ * replaced.
+ */
 export const withOwnVersion = Effect.fnUntraced(function* <A>(
   own: OwnVersion,
   takeAway: (held: Held) => Effect.Effect<A, FileError>
@@ -92,11 +102,11 @@ export const withOwnVersion = Effect.fnUntraced(function* <A>(
   const found = yield* lookAt(volume, held.from)
   const isSame = found === undefined || versionOf(found) === versionOf(version)
   if (!isSame && !(found.size === version.size && (yield* renamingChangesTime(own, found)))) {
-    // The next version has come in between. It goes back, to get its own run.
+    // The next version arrived just before the rename. It is renamed back, so that it gets its own run.
     yield* renameToFree(volume, held.from, yield* freePath(own, folderOf(path) || "."))
     return undefined
   }
-  // A file that cannot be taken away gets its name back, unless it would then count as a new one.
+  // A file that cannot be moved or removed gets its name back, unless the watch would then take it for a new file.
   const putBack = Effect.andThen(checkFree(volume, path), () => volume.rename(held.from, path))
   return yield* Effect.tapError(takeAway(held), (error) =>
     isSame && isRefusal(error) ? ifAllowed(putBack) : Effect.void

@@ -15,7 +15,7 @@ export const matcherOf = ({ ignoreCase, pattern }: Plan): ((file: Entry) => bool
   return ({ name }) => Glob.match(glob, folded(name)) && !(pattern.endsWith("*") && unfinished.test(name))
 }
 
-/** Puts its length before each number in a name, so that numbers sort by their value. */
+/** Prefixes each number in a name with its length, so that numbers sort by their value. */
 const sortable = (name: string): string =>
   name.replace(/0*(\d+)/g, (_, digits: string) => String(digits.length).padStart(4, "0") + digits)
 
@@ -30,12 +30,12 @@ export const inPlanOrder = <A extends { readonly file: Entry }>(files: Array<A>,
   return plan.inOrder === "name" ? byName : Arr.sortWith(byName, ({ file }) => file.modifiedAt, Order.Number)
 }
 
-/** A look names so many of the files that it leaves. */
+/** The most waiting files that a scan names in its result. */
 const mostNamed = 10
 
 const toSample = <A>(all: ReadonlyArray<A>) => ({ count: all.length, first: all.slice(0, mostNamed) })
 
-/** What a look says of the files that it leaves, if there are any. */
+/** The part of a scan's result that describes the files that got no run, if there are any. */
 export const toLeft = (
   waiting: ReadonlyArray<WaitingFile>,
   wrongCase: ReadonlyArray<string>

@@ -11,7 +11,10 @@ import { type FileError, isVersion, lookAt, versionOf, type Volume } from "../tr
 
 export { toWatchedFile, type WatchedFile, watchedFileOf } from "../../runtime/watches/label.ts"
 
-/** A file's path in a folder that it is moved to. Each but the first choice is like `a.20260302T013000Z.csv`. */
+/**
+ * A file's path in the folder that it is moved to. Choice 0 keeps the name, and later choices are like
+ * `a.20260302T013000Z.csv`.
+ */
 export const movedPath = (folder: string, name: string, at: number, choice: number): string => {
   const [stem, time] = [stemOf(name), new Date(at).toISOString().replace(/[-:]|\.\d+/g, "")]
   const addition = choice === 0 ? "" : choice === 1 ? `.${time}` : `.${time}-${choice}`
@@ -22,7 +25,10 @@ export const movedPath = (folder: string, name: string, at: number, choice: numb
 export const hiddenPath = (path: string, file: WatchedFile, use: "file" | "marker" | "trial"): string =>
   asidePath(path, shortHash(`${use} ${versionOf(file)} ${file.at} ${nameOf(path)}`))
 
-/** Where a file has been moved to after its run failed, if it is there. Its own name may be an earlier file's. */
+/**
+ * The path that a file was moved to after its run failed, if it is there. The plain name in that folder may belong to
+ * an earlier file.
+ */
 export const findAmongFailed = Effect.fnUntraced(function* (volume: Volume, name: string, file: WatchedFile) {
   if (file.failureFolder === undefined) return undefined
   for (let choice = 1; ; choice++) {
@@ -35,18 +41,25 @@ export const findAmongFailed = Effect.fnUntraced(function* (volume: Volume, name
   return isVersion(yield* lookAt(volume, plain), file) ? plain : undefined
 })
 
-/** Where a watched file is now. A resumed run may find that it has been put away as failed, or half so. */
+/**
+ * Where a watched file is now. A resumed run may find it in the failure folder, or under its hidden name on the way
+ * there.
+ */
 const locate = Effect.fnUntraced(function* (volume: Volume, path: string, file: WatchedFile) {
   if (file.failureFolder === undefined) return path
   const failed = yield* findAmongFailed(volume, nameOf(path), file)
-  // A name with the run's time in it is no other file's, whereas the next file may have the same size and time.
+  // A name that contains the run's time can only be this version's. A file under the plain name may be the next file,
+  // with the same size and time.
   if (failed !== undefined && nameOf(failed) !== nameOf(path)) return failed
   for (const each of [hiddenPath(path, file, "file"), path])
     if (isVersion(yield* lookAt(volume, each), file)) return each
   return failed ?? path
 })
 
-/** A file on a server. If the caller's run is for this file, only that version will do, unless it expects another. */
+/**
+ * A file on a server, as a source. If a watch started the caller's run for this file, the file must be that version,
+ * unless the call has another `expected`.
+ */
 export const watchedSource = (
   connect: Effect.Effect<Volume, FileError, Scope.Scope>,
   path: string,

@@ -6,7 +6,7 @@ import type { Agent } from "./agent.ts"
 
 type Controller = Dispatcher.DispatchController
 
-/** A body that nobody reads is received only this far. */
+/** The most bytes of a body that are buffered before its reader takes them. */
 const readAhead = 512 * 1024
 
 /** Takes one response from undici, and hands it to a fiber at that fiber's pace. */
@@ -24,7 +24,7 @@ export class Receiver implements Dispatcher.DispatchHandler {
     this.#agent = agent
   }
 
-  /** Whether any of the request may have left. */
+  /** Whether any part of the request may have been sent. */
   get isSent(): boolean {
     return this.#controller !== undefined
   }
@@ -82,7 +82,7 @@ export class Receiver implements Dispatcher.DispatchHandler {
     return this.#end ? Effect.fail(this.#end.error!) : this.#next(() => this.head())
   }
 
-  /** Gives what has come of the body, and waits if nothing has. */
+  /** Takes the buffered chunks of the body, and waits if there are none. */
   pull(): Effect.Effect<Arr.NonEmptyArray<Uint8Array>, Error | Cause.Done> {
     const chunks = this.take()
     if (Arr.isArrayNonEmpty(chunks)) return Effect.succeed(chunks)
@@ -90,7 +90,7 @@ export class Receiver implements Dispatcher.DispatchHandler {
     return this.#end.error ? Effect.fail(this.#end.error) : Cause.done()
   }
 
-  /** Gives what has come of the body. */
+  /** Takes the buffered chunks of the body. */
   take(): Array<Uint8Array> {
     const chunks = this.#chunks
     this.#chunks = []

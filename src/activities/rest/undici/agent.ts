@@ -20,7 +20,7 @@ import { addSocket } from "./idleSockets.ts"
 /** The text or the bytes of a certificate or a key, and not its path. */
 export type Pem = string | Uint8Array | Redacted.Redacted<string | Uint8Array>
 
-/** A private authority, and a client certificate. */
+/** A private authority, and a client certificate. Only the origins of `baseUrl` and `tokenUrl` get the certificate. */
 export interface Tls {
   /** The authorities to trust, in place of the system's. */
   readonly ca?: Pem | undefined
@@ -36,7 +36,7 @@ export interface Tls {
 /** How to reach an API. */
 export interface NetworkOptions {
   readonly tls?: Tls | undefined
-  /** A URL such as `http://user:password@host:3128` or `socks5://host:1080`. */
+  /** A URL such as `http://user:password@host:3128` or `socks5://host:1080`. No environment variable is read. */
   readonly proxy?: Secret | URL | undefined
 }
 
@@ -67,7 +67,10 @@ const plain = (given: unknown): unknown => {
   return value instanceof Uint8Array ? Buffer.from(value) : value
 }
 
-/** Node takes a certificate without its key, or an authority that is none, and fails only when it connects. */
+/**
+ * Checks the TLS options now. Node accepts a certificate without its key, or an invalid authority, and fails only when
+ * it connects.
+ */
 const tlsProblem = (tls: Tls): string | undefined => {
   const unknown = unknownOption(tls, tlsOptions)
   if (unknown !== undefined) return `tls has no option "${unknown}". It has ${Object.keys(tlsOptions).join(", ")}.`
@@ -109,13 +112,13 @@ const throughProxy =
       )
   }
 
-/** The origins of `baseUrl` and `tokenUrl`. Without the first, every origin counts as the API's. */
+/** The origins of `baseUrl` and `tokenUrl`. Without a `baseUrl`, every origin counts as the API's. */
 export interface OwnOrigins {
   readonly api: string | undefined
   readonly tokens: string | undefined
 }
 
-/** Its connections are closed with the Scope. The login of a proxy is added to `secrets`. */
+/** Makes an agent, whose connections are closed with the Scope. A proxy's login is added to `secrets`. */
 export const makeAgent = Effect.fnUntraced(function* (
   { proxy: given, tls }: NetworkOptions,
   secrets: Secrets,
@@ -143,7 +146,7 @@ export const makeAgent = Effect.fnUntraced(function* (
       queueMicrotask(() => (socketError = undefined))
     })
   }
-  // The timeouts of the activity are the only ones.
+  // undici's own timeouts are turned off, so that only the activity's timeouts apply.
   const open = (connect: buildConnector.connector): Effect.Effect<Dispatcher, never, Scope.Scope> =>
     Effect.acquireRelease(
       Effect.sync(() => {

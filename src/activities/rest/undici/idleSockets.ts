@@ -1,12 +1,12 @@
-// Each tenant has an agent of its own, which keeps its sockets for as long as the server allows. A process has only so
-// many files, often 1,024, so the sockets of all agents are counted together.
+// Each tenant has its own agent, which keeps its sockets for as long as the server allows. A process often may open
+// only 1,024 files, so the sockets of all agents are counted together.
 import type { Socket } from "node:net"
 import type { Agent } from "undici"
 
-/** Beyond this many sockets, a new one closes the oldest whose agents have no request. */
+/** Beyond this many sockets, opening a socket closes the oldest sockets whose agents have no request. */
 const maxSockets = 256
 
-/** In the order of their opening. */
+/** The open sockets and their agents, oldest first. */
 const sockets = new Map<Socket, Agent>()
 
 const isIdle = (agent: Agent): boolean => Object.values(agent.stats).every(({ size }) => size === 0)

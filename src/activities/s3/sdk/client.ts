@@ -1,4 +1,4 @@
-// Makes the SDK's client, without the features that would fight ours.
+// Makes the SDK's client, with its own retries and checksums turned off.
 import { S3Client } from "@aws-sdk/client-s3"
 import * as Effect from "effect/Effect"
 import { constVoid } from "effect/Function"
@@ -87,7 +87,7 @@ export const connect = Effect.fnUntraced(function* (
     requestChecksumCalculation: "WHEN_REQUIRED",
     responseChecksumValidation: "WHEN_REQUIRED",
     expectContinueHeader: false,
-    // A hidden repeat of a completion would fail as though the name were another's.
+    // If the SDK repeated a completion, the repeat would fail as though another writer had taken the key.
     maxAttempts: 1,
     retryMode: "standard",
     // Without a logger, the SDK warns on the console of each part that it does not retry.

@@ -11,11 +11,11 @@ type Verdict = readonly [Category, string]
 const loginFailed: Verdict = ["AUTHENTICATION", "LOGIN_FAILED"]
 const wrongRegion: Verdict = ["VALIDATION", "WRONG_REGION"]
 
-/** By S3's own error codes. */
+/** The category and code for each of S3's own error names. */
 const byName: Readonly<Record<string, Verdict>> = {
   NoSuchBucket: ["VALIDATION", "NO_SUCH_BUCKET"],
   NoSuchUpload: ["NOT_FOUND", "NO_SUCH_UPLOAD"],
-  // A completion may say so after its status 200.
+  // A completion may report this error in the body of a 200.
   PreconditionFailed: ["CLIENT_ERROR", "PRECONDITION_FAILED"],
   InvalidAccessKeyId: loginFailed,
   SignatureDoesNotMatch: loginFailed,
@@ -34,7 +34,7 @@ const byName: Readonly<Record<string, Verdict>> = {
   InvalidPart: ["SERVER_ERROR", "INVALID_PART"]
 }
 
-/** By the status, which is all that a `HEAD` gets. */
+/** The category and code for each status, which is all that the reply to a `HEAD` has. */
 const byStatus: Readonly<Record<number, Verdict>> = {
   301: wrongRegion,
   401: loginFailed,

@@ -27,7 +27,7 @@ const toHeaders = ({ copyOf, mark }: Metadata): Record<string, string> =>
 
 const md5 = (bytes: Uint8Array): string => createHash("md5").update(bytes).digest("base64")
 
-/** Gives a failed condition its meaning. */
+/** Runs `instead` if a conditional request fails its condition. */
 const ifUnmet = (instead: Effect.Effect<void, FileError>) => (request: Effect.Effect<unknown, FileError>) =>
   Effect.catchIf(
     Effect.asVoid(request),
@@ -43,7 +43,10 @@ function* slicesOf(bytes: Uint8Array, onSlice: () => void): Generator<Uint8Array
   }
 }
 
-/** XML cannot hold every key, so we ask for them URL-encoded. A server that does so says it. */
+/**
+ * Reads one page of a listing. XML cannot hold every key, so the request asks for URL-encoded keys, and `EncodingType`
+ * says whether the server complied.
+ */
 const toPage = (reply: Sdk.ListObjectsV2CommandOutput): Page => {
   const decode = (text = ""): string =>
     reply.EncodingType === "url" ? new URLSearchParams(`key=${text.replaceAll("&", "%26")}`).get("key")! : text
@@ -73,7 +76,10 @@ export const sdkBucket = (first: Connection, withConnection: WithConnection): Bu
   const unlessAsked = (overwrite: boolean): { IfNoneMatch?: string } =>
     overwrite || !sendsConditions ? {} : { IfNoneMatch: "*" }
 
-  /** The reply to a `HEAD` has no body to name a cause. A listing's has, and this fails if that has one of these codes. */
+  /**
+   * Finds out why a `HEAD` failed, since its reply has no body. This sends a listing, and fails if the listing's error
+   * has one of these codes.
+   */
   const failFor = (...codes: Array<string>): Effect.Effect<unknown, FileError> =>
     request("list", "", (client, { Bucket }, how) =>
       client.send(new Sdk.ListObjectsV2Command({ Bucket, MaxKeys: 1, Prefix: ".pulse-" }), how)
@@ -95,7 +101,8 @@ export const sdkBucket = (first: Connection, withConnection: WithConnection): Bu
       const send = () => client.send(new Sdk.HeadObjectCommand(at), how)
       return send().catch((error) => (hasCorrectedClock(error) ? send() : Promise.reject(error)))
     })
-    // An expired token gets a 400. The listing has the credentials read again, so a second look may pass.
+    // An expired token gets a 400. The failed listing makes the handler read its credentials again, so a second `HEAD`
+    // may succeed.
     return Effect.catch(look, (error) => {
       if (error.code === "HTTP_400") return Effect.andThen(failFor("LOGIN_FAILED", "WRONG_REGION"), look)
       // A wrong secret gets the same 403 as a missing permission.

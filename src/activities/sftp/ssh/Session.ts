@@ -14,7 +14,8 @@ export const keepingHandle =
     done(error, handle && Buffer.from(handle))
 
 /**
- * An SFTP channel on a connection of its own. If that is lost, this fails the open requests, which ssh2 may never do.
+ * An SFTP channel on a connection of its own. If the connection is lost, the session fails the open requests, which
+ * ssh2 may never do.
  */
 export class Session {
   readonly sftp: SFTPWrapper

@@ -52,7 +52,10 @@ const rawEntries = Effect.fnUntraced(function* (session: Session, path: string) 
 export const opensAsFolder = (session: Session, path: string): Effect.Effect<boolean | undefined, FileError> =>
   ifAllowed(Effect.as(Effect.scoped(rawEntries(session, path)), true))
 
-/** Where the attributes have no type, and a listing has given none either, only a folder opens as one. */
+/**
+ * The attributes of a path. If neither `stat` nor a listing gives a type, the path counts as a folder only if it can be
+ * listed.
+ */
 export const statOf = (
   session: Session,
   path: string,

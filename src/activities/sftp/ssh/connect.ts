@@ -16,7 +16,7 @@ const hostKeyAlgorithms = [
   ...["rsa-sha2-512", "rsa-sha2-256", "ssh-rsa"]
 ]
 
-/** Logs in and goes on with the link. That is ended if `next` does not succeed. */
+/** Logs in, and runs `next` with the link. The link is closed unless `next` succeeds. */
 type WithLink = <A>(next: (link: Link) => Effect.Effect<A, FileError>) => Effect.Effect<A, FileError>
 
 /** Checks the options of one host, and of the jump hosts before it. Throws on an invalid name, port or duration. */
@@ -85,7 +85,7 @@ const linker = Effect.fnUntraced(function* (
         ? withJumpHost((jump) => logIn(trust, throughJumpHost(jump, addressOf(via)), jump))
         : logIn(trust, proxy === undefined ? undefined : throughProxy(parseProxy(proxy)!))
     )
-    // A jump host that is slow counts against the time of the server behind it.
+    // The time to reach a jump host counts against the `connectTimeout` of the server behind it.
     return isJumpHost
       ? connect
       : Effect.timeoutOrElse(connect, {

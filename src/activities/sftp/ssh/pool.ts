@@ -57,7 +57,7 @@ class Connection implements Occupancy {
 
 type Fork = <A, E>(effect: Effect.Effect<A, E>) => Fiber.Fiber<A, E>
 
-/** One who wants a connection. */
+/** An operation that holds a connection, or waits for one. */
 interface Borrower {
   readonly use: Use
   readonly served: Deferred.Deferred<Connection>
@@ -70,7 +70,7 @@ interface Borrower {
  */
 const queueBeat = "200 millis"
 
-/** Serves borrowers in the order in which they came. `sharing.ts` says who gets which connection. */
+/** Serves borrowers in the order in which they came. `sharing.ts` decides which connection each borrower gets. */
 export const makePool = Effect.fnUntraced(function* (
   options: PoolOptions
 ): Effect.fn.Return<Connect, never, Scope.Scope> {
@@ -102,7 +102,8 @@ export const makePool = Effect.fnUntraced(function* (
     queue.delete(borrower)
     if (connection !== undefined) {
       connection.users[use]--
-      // An unanswered request may show a stall, and may yet take effect. Its neighbours are let finish.
+      // An unanswered request may mean a stall, and may still take effect. So the connection takes no new operations,
+      // and closes once its other operations have ended.
       if ((connection.count === 0 || Exit.hasInterrupts(exit)) && !connection.session?.isReusable) connection.retire()
       if (connection.count === 0 && (isClosed || connection.isRetired)) drop(connection)
       else if (connection.count === 0)

@@ -39,7 +39,7 @@ export const throughJumpHost =
       })
     })
 
-/** A link whose end is also that of the jump host before it. */
+/** Wraps a link so that closing it also closes the link to its jump host. */
 export const behind = (jump: Link, link: Link): Link => ({
   ...link,
   end(gracefully) {

@@ -1,6 +1,9 @@
 import type { Use } from "../remote.ts"
 
-/** Who uses a connection. A retired one is lent to nobody else, and closes with its last user. */
+/**
+ * The operations that use a connection. A retired connection takes no new operation, and closes when its last operation
+ * ends.
+ */
 export interface Occupancy {
   readonly users: Readonly<Record<Use, number>>
   readonly count: number
@@ -11,8 +14,9 @@ export interface Occupancy {
 const mostSharing = 64
 
 /**
- * Which connection a use gets. Small ones share, and the others have one each. A stream's caller may need another
- * connection before it can go on. So a stream never waits and nobody waits for streams: they join the least busy one.
+ * Chooses the connection for a use. Small operations share a connection, and any other use gets its own. A stream's
+ * caller may need a second connection before it can continue, so waiting could deadlock. Therefore a stream never
+ * waits, and no operation waits for streams: both join the least busy connection.
  */
 export const choose = <A extends Occupancy>(
   connections: ReadonlyArray<A>,

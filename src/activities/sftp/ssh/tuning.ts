@@ -230,8 +230,8 @@ export const widenWindow = (sftp: SFTPWrapper): void => {
 }
 
 /**
- * Sends the small requests of one turn of the event loop in one SSH packet, since each packet costs as much to encrypt as
- * a request does to make.
+ * Sends the small requests of one tick of the event loop in one SSH packet, since encrypting a packet costs as much as
+ * making a request.
  */
 export const joinRequests = (sftp: SFTPWrapper): void => {
   if (!isChannel(sftp)) return

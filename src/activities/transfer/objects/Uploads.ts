@@ -6,11 +6,11 @@ import type { FileError } from "../Volume.ts"
 /** A multipart upload, as a transfer's checkpoint has it. */
 export const Upload = Schema.Struct({
   id: Schema.String,
-  /** Goes into the object's metadata, so that a retry knows the object for its own. */
+  /** A value for the object's metadata, by which a retry recognises the object as its own delivery. */
   mark: Schema.String,
   /**
-   * The id of a second, empty upload. A server that has lost or expired the first upload has lost this one too, so while
-   * it lasts, a first upload that is gone has been completed.
+   * The id of a second, empty upload. A server that has lost or expired the real upload has lost the witness too. So if
+   * the real upload is gone and the witness remains, the real upload was completed.
    */
   witness: Schema.optionalKey(Schema.String),
   /** How many parts are stored without a gap. */

@@ -8,10 +8,13 @@ import { abortUpload } from "./abort.ts"
 import { ownParts, startOver, uploadLost } from "./sending.ts"
 import { isUploadGone, type Uploads } from "./Uploads.ts"
 
-/** A server answers only once it has joined the parts, which some do by copying them. They get 5 seconds for so many bytes. */
+/**
+ * A server answers a completion only once it has joined the parts, which some servers do by copying them. Heartbeats
+ * continue for 5 seconds per this many bytes.
+ */
 const bytesPerBeat = 64 * 1024 * 1024
 
-/** Whose object has the destination's name. Nothing shows that where the server denies a look. */
+/** Whose object has the destination's key, or `undefined` if the server denies a `stat`. */
 const ownerOf = (transfer: Transfer, target: Volume): Effect.Effect<"ours" | "other" | "none" | undefined, FileError> =>
   ifAllowed(
     Effect.map(target.stat(transfer.destination.to), (found) =>
@@ -19,7 +22,10 @@ const ownerOf = (transfer: Transfer, target: Volume): Effect.Effect<"ours" | "ot
     )
   )
 
-/** Fails if the name is taken. Some servers ignore a conditional write, so only this look protects an object there. */
+/**
+ * Fails if the key is taken. Some servers ignore a conditional write, so on those only this check protects an existing
+ * object.
+ */
 export const checkNameFree = Effect.fnUntraced(function* (transfer: Transfer, target: Volume, uploads: Uploads) {
   const { overwrite, to } = transfer.destination
   if (overwrite) return
@@ -42,7 +48,8 @@ const checkCompleted = Effect.fnUntraced(function* (transfer: Transfer, target: 
   const probe = { number: 1, bytes: new Uint8Array(1), beat: Effect.void }
   if (owner !== "other" && witness !== undefined && (yield* ifAllowed(uploads.putPart(to, witness, probe)))) return
   const message = `The server no longer has the upload of ${JSON.stringify(to)}, and has not said whether it completed it. Ask the receiver whether the object came, and send it in a new run if it did not.`
-  // The server may still be joining the parts, so a retry may yet find the object.
+  // The server may still be joining the parts, so a resumed run may yet find the object. By default no policy retries
+  // this code.
   return yield* new FileError({ category: "SERVER_ERROR", code: "OUTCOME_UNKNOWN", path: to, message })
 })
 
@@ -93,7 +100,9 @@ export const complete = Effect.fnUntraced(function* (
   )
 })
 
-/** Finishes what an earlier attempt has begun to complete, or asks for a new upload if that is known to be undelivered. */
+/**
+ * Finishes a completion that an earlier attempt began, or starts a new upload if the object is known to be undelivered.
+ */
 export const completeAgain = Effect.fnUntraced(function* (
   transfer: Transfer,
   target: Volume,

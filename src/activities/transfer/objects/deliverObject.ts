@@ -8,7 +8,7 @@ import { checkNameFree, complete, completeAgain } from "./completing.ts"
 import { sendParts } from "./sending.ts"
 import type { Uploads } from "./Uploads.ts"
 
-/** Makes the empty object that tells a receiver of a delivery. One from an earlier delivery gets a new time. */
+/** Makes the empty marker that tells a receiver of a delivery. A marker from an earlier delivery gets a new time. */
 const markDone = Effect.fnUntraced(function* (target: Volume, uploads: Uploads, path: string) {
   const old = yield* ifAllowed(target.stat(path))
   if (old !== undefined && old.size > 0) return
@@ -32,7 +32,7 @@ export const deliverObject = Effect.fnUntraced(function* <E>(
   if (stage === "renaming") yield* completeAgain(transfer, target, uploads)
   else if (stage !== "marking") {
     yield* checkNameFree(transfer, target, uploads)
-    // A caller that does not resume may keep no checkpoint for a clean-up to go by.
+    // A caller with `resume: false` may keep no checkpoint for a clean-up, so a failed upload is aborted here.
     const abortUnresumed = Effect.suspend(() => {
       const upload = resume === false ? transfer.checkpoint?.upload : undefined
       return upload ? Effect.ignore(abortUpload(uploads, to, upload)) : Effect.void

@@ -23,8 +23,8 @@ const pieceSize = 1024 * 1024
 const tailSize = 16 * 1024
 
 /**
- * S3 fails a share of all requests, so thousands of parts would use up any policy's retries. A part is still in memory,
- * whereas its source may not give it again. So it is sent again in place, for 1.5 seconds.
+ * S3 fails a share of all requests, so thousands of parts would use up any policy's retries. A failed part is still in
+ * memory, and its source may not give it again. So the same attempt resends the part, for up to 1.5 seconds.
  */
 const resending = {
   times: 4,
@@ -45,7 +45,10 @@ export const ownParts = (listed: ReadonlyArray<string>, upload: Upload): Readonl
 export const startOver = (transfer: Transfer): Effect.Effect<never, ResumeFailed> =>
   Effect.andThen(transfer.discardProgress(), Effect.fail(new ResumeFailed()))
 
-/** A resumed source's pieces after the stored parts. They fail unless what it gives again, all or the tail, is the same. */
+/**
+ * A resumed source's pieces after the stored parts. The upload starts over unless the bytes that the source gives
+ * again, all of them or only the tail, match the stored checksum.
+ */
 const afterStored = <E>(transfer: Transfer, source: OpenSource<E>): Stream.Stream<Piece, E | ResumeFailed> => {
   const { bytes: end, checksum: ofAll, upload } = transfer.checkpoint!
   const expected = source.offset === 0 ? ofAll : upload!.tail
@@ -138,7 +141,8 @@ export const sendParts = Effect.fnUntraced(function* <E>(
   const stored = listed && ownParts(listed, upload!)
   // Only the last part may be shorter than the tail, and then the source is not asked for that.
   const overlap = bytes === earlier?.total ? 0 : Math.min(bytes, tailSize)
-  // A SHA-256 cannot be resumed, and a local file is cheap to check whole. Their stored parts are read, and not sent.
+  // A SHA-256 cannot be resumed, and a local file is cheap to check whole. In both cases the source is read from its
+  // start, but stored parts are not sent again.
   const skips = stored !== undefined && !wantsSha256 && !isSourceLocal
   const opened = yield* open(skips ? { bytes, version: version!, overlap } : undefined, pieceSize, true)
   const sha256 = wantsSha256 ? newSha256() : undefined
