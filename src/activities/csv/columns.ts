@@ -11,7 +11,7 @@ type Member = { readonly kind: Kind; readonly isString: boolean } | { readonly l
 export interface Column {
   readonly name: string
   readonly isOptional: boolean
-  /** It is absent if the field has only literals. */
+  /** The kind is `undefined` if the field has only literals. */
   readonly kind: Kind | undefined
   /** Whether the Schema takes the value as a string, as `FiniteFromString` does. */
   readonly isString: boolean

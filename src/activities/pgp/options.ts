@@ -10,7 +10,9 @@ import type { Secret } from "../secret.ts"
  */
 export type Key = string | Uint8Array | Redacted.Redacted<string | Uint8Array>
 
-/** One key, or several while a key is being replaced. */
+/**
+ * One key, or several while a key is being replaced. A key that is expired or revoked today is refused, your own too.
+ */
 export type Keys = Key | ReadonlyArray<Key>
 
 /** What unlocks the private keys. Each of several passphrases is tried on each key. */
@@ -36,7 +38,10 @@ export type DecryptOptions = Sender & {
   readonly passphrase?: Passphrases | undefined
   /** The most bytes that a file may hold once it is decompressed, and so the most disk that it takes. 8 GiB by default. */
   readonly maxBytes?: number | undefined
-  /** Where content past 1 MiB waits for its proof. By default the system's temporary folder, which may be in memory. */
+  /**
+   * Where content past 1 MiB waits until it is verified. The default is the system's temporary folder, which may be in
+   * memory.
+   */
   readonly spoolFolder?: string | undefined
 }
 

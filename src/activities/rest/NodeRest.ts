@@ -16,7 +16,9 @@ export type { NetworkOptions, Pem, Tls } from "./undici/agent.ts"
 export interface Options extends Omit<CommonOptions, "client">, NetworkOptions {}
 
 /**
- * The handler for a client. It takes its options as `RestClient.implement` does, and needs no `HttpClient`.
+ * The handler for a client. It takes its options as `RestClient.implement` does, and needs no `HttpClient`. It speaks
+ * HTTP/1.1, and gives up on a connection that is not made within 20 seconds. The headers `Transfer-Encoding`,
+ * `Keep-Alive`, `Upgrade` and `Expect` fail a call with `INVALID_HEADER`.
  *
  * @example
  * ```ts

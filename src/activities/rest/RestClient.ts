@@ -72,10 +72,29 @@ export type { CheckedOptions, CheckedUrl } from "./mistakes.ts"
 export type { Reply } from "./reply.ts"
 export type { Options } from "./server.ts"
 
-/** One call of a REST activity. */
+/**
+ * One call of a REST activity. Its error hides the credentials that a server echoes, names only the origin of a whole
+ * URL, and never holds the body of a successful reply.
+ */
 export type Call<A> = Effect.Effect<A, RestError | ActivityError, Executor>
 
-/** Sends one request. `url` is added to the handler's `baseUrl`, unless it is a whole URL. */
+/**
+ * Sends one request. `url` is added to the handler's `baseUrl`, unless it is a whole URL. An attempt has 30 seconds, or
+ * with `file` a heartbeat timeout of 30 seconds.
+ *
+ * A 429 is `RATE_LIMITED`, and so is a 403 with `Retry-After` or `X-RateLimit-Remaining: 0`. `Retry-After` on any
+ * status lengthens the next wait. Without that header, a rate limit's wait lasts until `X-RateLimit-Reset`, which may
+ * be seconds from now, a time since the epoch or a date. The spellings `X-Rate-Limit-*`, `RateLimit-*` and `RateLimit`
+ * count too.
+ *
+ * Up to 10 redirects are followed, and never from HTTPS to HTTP. A 307 or a 308 repeats the request, and a 303 leads to
+ * a GET. A 301 or a 302 for a write is an error unless it is in `accept`. Only `Content-Type`, `Accept`,
+ * `Accept-Encoding`, `Range` and `If-Range` follow a redirect to another origin.
+ *
+ * After an attempt that may have taken effect, a 409 to a request with an idempotency key is retried, and a 404 or 410
+ * to a DELETE is a success with no `body`. With the caller's own key, a first 409 is retried too. `accept` and
+ * `statuses` override these rules.
+ */
 export interface Method {
   <A, Url extends string = string, Given extends VerbOptions = {}>(
     url: CheckedUrl<Url, Given>,
@@ -106,9 +125,16 @@ export interface Method {
 /** The activities for one API. */
 export interface RestClient extends Readonly<Record<Verb, Method>> {
   readonly name: string
-  /** As it was given to `make`. */
+  /** The option of this name that was given to `make`. */
   readonly honoursIdempotencyKeys: boolean
-  /** Streams a reply of any size to a file. A retry resumes, if the server confirms that the resource is unchanged. */
+  /**
+   * Streams a reply of any size to a file. A retry resumes, if the server confirms that the resource is unchanged. It
+   * asks with `Range` and `If-Range`, which needs a strong `ETag` or a `Last-Modified`. Progress does not reset the
+   * count of retries.
+   *
+   * A 202 means that the file is not ready, and is retried with its `Retry-After`. A 204, a 205 and an unrequested 206
+   * that is not the whole file are errors. So is any status in `statuses`, even a success or a redirect.
+   */
   readonly download: <
     Sum extends boolean = false,
     Url extends string = string,
@@ -125,7 +151,9 @@ export interface RestClient extends Readonly<Record<Verb, Method>> {
     options?: CheckedOptions<FileOptions, Url, Given>
   ) => RemoteFile<RestError>
   /**
-   * Gets one page after another. Each is a call of `get`, or with `method: "POST"` of `post`.
+   * Gets one page after another. Each is a call of `get`, or with `method: "POST"` of `post`. A page is fetched only
+   * when the Stream is asked for it. If paging cannot continue after a page, the Stream gives that page and then fails.
+   * The same rows with the same next page are a `PAGE_LOOP`.
    *
    * @example
    * ```ts
@@ -233,8 +261,8 @@ const clientOf = (
 }
 
 /**
- * Defines the activities `name.get`, `name.post` and so on. Its activity options apply to all of them. Throws if
- * an option is unknown or invalid.
+ * Defines the activities `name.get`, `name.post` and so on. The activity options are defaults for all of them, and they
+ * share one `limit`. Throws if an option is unknown or invalid.
  *
  * @example
  * ```ts
@@ -262,8 +290,20 @@ export const make = (name: string, options: ClientOptions = {}): RestClient => {
 
 /**
  * The handler for a client. Its options may come from an Effect, such as a `Config`, or from a function of the tenant.
- * Both are read again after an authentication failure. An invalid one fails the worker's Layer, unless it is a tenant's.
- * `download` and bodies with a `file` also need a `FileSystem`.
+ * Both are read again after an authentication failure. An invalid one fails the worker's Layer, unless it is a
+ * tenant's. `download` and bodies with a `file` also need a `FileSystem`.
+ *
+ * This handler sends through any `HttpClient`. On Node, prefer `NodeRest.implement`: Node's `fetch` cuts a call that is
+ * silent for 300 seconds, reports a proxy's 407 as a network error, drops or replaces `Host` and `Sec-Fetch-Mode`,
+ * refuses some ports, and keeps a whole `file` body in memory.
+ *
+ * For a proxy or mutual TLS, provide an `HttpClient` that is set up for it and does not follow redirects. The handler
+ * turns redirects off in `FetchHttpClient` for you. If that client has a custom `Fetch` and is also wrapped, as by
+ * `HttpClient.retry`, provide the `Fetch` to the handler too.
+ *
+ * Node's `fetch` reports some cut replies as complete, so the handler adds a `dispatcher` to `init`, which forwards to
+ * the one in `FetchHttpClient.RequestInit` or to the global one. A custom `Fetch` that copies `init` loses that check.
+ * The handler then asks for no compression, and fails with `UNCHECKED_REPLY` on a reply whose cut it would miss.
  *
  * @example
  * ```ts

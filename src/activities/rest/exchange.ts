@@ -76,7 +76,10 @@ export const readReference = (header: string): string => {
 
 type Target = Pick<Hop, "url" | "headers">
 
-/** The rules for going on to a URL that a server has named. Gives what is sent there, or where it must not lead. */
+/**
+ * Applies the rules for following a URL that a server has named. Gives the URL and headers to send, or the reason for
+ * not following it.
+ */
 export const follow = (server: Server, from: Target, url: URL | null): Target | string => {
   if (url === null || !/^https?:$/.test(url.protocol) || url.username !== "" || url.password !== "")
     return "to a URL that cannot be followed"
@@ -111,7 +114,10 @@ export interface Exchanged {
   readonly url: URL
 }
 
-/** Sends a request and follows its redirects. Credentials go along only until it first leaves the handler's origin. */
+/**
+ * Sends a request and follows its redirects. Credentials are sent only until a redirect first leaves the handler's
+ * origin.
+ */
 export const exchange = Effect.fnUntraced(function* (
   connection: Connection,
   errorContext: ErrorContext,
@@ -123,7 +129,7 @@ export const exchange = Effect.fnUntraced(function* (
   for (let hop = first, count = 0; ; count++) {
     isOwnOrigin &&= hop.url.origin === server.origin
     const sent = isOwnOrigin ? sendWithCredentials(connection, errorContext, hop) : transport(errorContext, hop)
-    // Drops `noEffect` after a redirect, because the first request may have had one.
+    // Drops `noEffect` after a redirect, because the first request may have taken effect.
     const response = yield* count === 0
       ? sent
       : Effect.mapError(sent, ({ category, code, message }) => new RestError({ category, code, message }))

@@ -28,7 +28,10 @@ const pageLost = (label: string): RestError =>
     message: `${label} is a scroll, which moves on with each request, and the reply to an earlier request may have been lost. Page again from the start, without from.`
   })
 
-/** A URL without the parameters that are set anew. Of two with one name, many servers read the first. */
+/**
+ * A URL without the parameters that the next page sets again. Of two parameters with one name, many servers read the
+ * first.
+ */
 const withoutParameters = (url: string, names: ReadonlyArray<string>): string =>
   mapParameters(url, (pair, name) => (names.includes(name) && !pair.includes("{") ? [] : pair))
 
@@ -51,7 +54,10 @@ const positionOf = Effect.fnUntraced(function* <A, E, R>(
   return defined({ url: reference, base })
 })
 
-/** Each page that is fetched is given. If paging cannot go on after it, the Stream fails when the next is asked for. */
+/**
+ * Gives every page that it fetches. If paging cannot continue after a page, the Stream fails when the next page is
+ * asked for.
+ */
 const followPages = <A, E, R>(paging: Paging<A, E, R>): Stream.Stream<Page<A>, E | RestError, R> => {
   const { first, options, pager, resumed } = paging
   const { maxEmptyPages = defaultMaxEmptyPages, next: find } = options
@@ -74,7 +80,7 @@ const followPages = <A, E, R>(paging: Paging<A, E, R>): Stream.Stream<Page<A>, E
     return { ...(yield* positionOf(paging, found, stored)), ...(yield* bodyChangesOf(paging, found)) }
   })
 
-  /** Tells two requests apart. */
+  /** A key that is equal for two positions only if they make the same request. */
   const pageKeyOf = (position: Position): Effect.Effect<string, RestError> =>
     Effect.map(bodyAt(paging, position), (text) => JSON.stringify([position.url, text ? { text } : first.body]))
 

@@ -47,7 +47,11 @@ export interface S3 extends Pick<Sftp.Sftp, "watched"> {
   readonly writeStream: <E = never, R = never, Sum extends boolean = false>(
     options: WriteStreamOptions<E, R> & Sftp.ChecksumOption<Sum>
   ) => Effect.Effect<Result<Sum>, SftpError | ActivityError | E, Executor | R>
-  /** Sends a file of any size, from the local disk or from another client's `file`. A retry resumes. */
+  /**
+   * Sends a file of any size, from the local disk or from another client's `file`. A retry resumes. If the source has
+   * changed, which an object's ETag shows, the retry starts over. An upload buffers about 50 MiB, and more for an
+   * object above 78 GiB.
+   */
   readonly upload: <E = never, Sum extends boolean = false>(
     options: UploadOptions<E> & Sftp.ChecksumOption<Sum>
   ) => Call<Result<Sum>, E>
@@ -61,7 +65,10 @@ export interface S3 extends Pick<Sftp.Sftp, "watched"> {
   readonly stat: (options: Sftp.PathOptions) => Call<Sftp.FileInfo>
   readonly exists: (options: Sftp.PathOptions) => Call<boolean>
   readonly remove: (options: Sftp.RemoveOptions) => Call<void>
-  /** Starts one run for each object that is ready in a folder. List it among a worker's handlers. */
+  /**
+   * Starts one run for each object that is ready in a folder. List it among a worker's handlers. A watch moves an
+   * object by copying it through the worker, and then removes only that version.
+   */
   readonly watch: Sftp.Sftp["watch"]
 }
 

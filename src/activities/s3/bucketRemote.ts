@@ -62,7 +62,10 @@ const openToRead = Effect.fnUntraced(function* (bucket: Bucket, path: string) {
   return file
 })
 
-/** A bucket confirms the removal of what is not there, so this looks first. Another `version` stays. */
+/**
+ * Removes an object, unless it is not the given `version`. The key is checked first, because a bucket also confirms the
+ * removal of a missing object.
+ */
 const remove = Effect.fnUntraced(function* (bucket: Bucket, path: string, version?: FileVersion) {
   const key = yield* objectKeyOf(path)
   const found = (yield* bucket.head(key)) ?? (yield* noSuchFile(path))

@@ -80,9 +80,16 @@ export interface Sftp extends Watchable {
       ChecksumOption<Sum> &
       ReplyOption<Reply> & { readonly content: string | Uint8Array }
   ) => Call<ResultOf<Transferred, Sum, Reply>>
-  /** A file's bytes, as fast as they are taken. It works inside a handler or under `Activity.layerLocal`. */
+  /**
+   * A file's bytes, as fast as they are taken. It works inside a handler or under `Activity.layerLocal`. A retry
+   * continues where the stream was, and a slow reader does not time it out. If the file changes, the stream fails with
+   * `SOURCE_CHANGED`, at the latest at its end.
+   */
   readonly stream: (options: StreamOptions) => Stream.Stream<Uint8Array, SftpError | ActivityError, Executor>
-  /** Writes a stream to a file, which appears only once it is whole. It works where `stream` does. */
+  /**
+   * Writes a stream to a file, which appears only once it is whole. It works where `stream` does. If the Stream fails,
+   * the call fails with that error. A Stream that gives nothing for 30 seconds is a heartbeat timeout.
+   */
   readonly writeStream: <
     E = never,
     R = never,
@@ -111,9 +118,15 @@ export interface Sftp extends Watchable {
   readonly uploadFolder: <Reply extends ReplyPlace | undefined = undefined>(
     options: FolderOptions & ReplyOption<Reply>
   ) => Call<ResultOf<FolderTransferred, false, Reply>>
-  /** The same, from the server to the local disk. */
+  /**
+   * Copies a folder as `uploadFolder` does, from the server to the local disk. Inside a retried handler it always lists
+   * the folder again.
+   */
   readonly downloadFolder: (options: FolderOptions) => Call<FolderTransferred>
-  /** Lists a folder, without the temporary files of transfers. */
+  /**
+   * Lists a folder, without the temporary files of transfers. It gives up to 200,000 entries. In a workflow the result
+   * must fit into 2 MiB, which is about 15,000. A name that is not UTF-8 can be listed, but not opened.
+   */
   readonly list: (options: ListOptions) => Call<ReadonlyArray<Entry>>
   /** Follows links. Fails with `NO_SUCH_FILE` if nothing is there. */
   readonly stat: (options: PathOptions) => Call<FileInfo>
@@ -253,8 +266,9 @@ const clientOf = (name: string, activities: Definitions, whose: { tenant?: strin
 }
 
 /**
- * Defines the activities `name.read`, `name.upload` and so on. `defaults` apply to all of them, and a
- * `startToClose` among them also caps each attempt of a transfer. Throws a `RangeError` on an invalid option.
+ * Defines the activities `name.read`, `name.upload` and so on. `defaults` apply to all of them, and a `startToClose`
+ * among them also caps each attempt of a transfer. Throws a `RangeError` on an invalid option. All operations share one
+ * `limit`.
  *
  * @example
  * ```ts

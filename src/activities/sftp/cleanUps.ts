@@ -1,4 +1,5 @@
-// The caller's side of what follows a failed or cancelled call: its partial files go, and its delivered ones are reported.
+// The caller's clean-up after a failed or cancelled call. It removes the call's partial files, and reports the files
+// that were delivered.
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import { within } from "../../internal/paths.ts"
@@ -25,7 +26,10 @@ const untilReported: CallOptions = {
   }
 }
 
-/** A workflow waits for the records, as its call would have. Elsewhere that wait would keep a process from stopping. */
+/**
+ * Reports files to `onTransfer`. A workflow waits until that succeeds, as its call would have. Any other caller tries
+ * once, because waiting would keep its process from stopping.
+ */
 const report = Effect.fnUntraced(function* (activities: Definitions, files: Array<Unreported>, call: CallOptions) {
   if (files.length === 0) return
   const retrying = Option.isSome(yield* Effect.serviceOption(CurrentRun)) ? untilReported : briefTry
@@ -43,7 +47,7 @@ const unreported = (destination: Destination, checkpoint: Checkpoint, from: stri
   ]
 }
 
-/** For one file. A download has `from`, its path on the server. */
+/** The clean-up after a transfer of one file. For a download, `from` is the path on the server. */
 export const afterFile =
   (activities: Definitions, destination: Destination, call: CallOptions, from?: string): CleanUp<Checkpoint> =>
   (checkpoint) =>
@@ -56,7 +60,7 @@ export const afterFile =
       report(activities, unreported(destination, checkpoint, from), call)
     )
 
-/** For a folder. A download has `from`, its path on the server. */
+/** The clean-up after a transfer of a folder. For a download, `from` is the path on the server. */
 export const afterFolder =
   (activities: Definitions, destination: Destination, call: CallOptions, from?: string): CleanUp<FolderCheckpoint> =>
   (checkpoint) => {
@@ -69,7 +73,7 @@ export const afterFolder =
 
 const isRenamed = (stage: object | "sent"): stage is typeof Renamed.Type => stage !== "sent" && "renamedAt" in stage
 
-/** For a rename, which leaves nothing to remove. */
+/** The clean-up after a rename, which has no partial file to remove. */
 export const afterRename =
   (activities: Definitions, source: string, path: string, call: CallOptions): CleanUp<object | "sent"> =>
   (stage) =>

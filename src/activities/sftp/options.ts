@@ -11,7 +11,10 @@ import type { RemoteFile } from "../transfer/RemoteFile.ts"
 import type { Sent } from "../transfer/results.ts"
 import type { FileVersion } from "../transfer/Volume.ts"
 
-/** One call of an SFTP activity. */
+/**
+ * One call of an SFTP activity. An error's `path` is the path that was refused or is missing, such as a destination's
+ * folder. For a temporary file it is the destination, and the message has both names.
+ */
 export type Call<A, E = never> = Effect.Effect<A, SftpError | ActivityError | E, Executor>
 
 /** A path on the server. A relative one starts at the folder that the login lands in. */
@@ -41,7 +44,10 @@ export interface ReadOptions extends PathOptions, SourceOptions {
 
 /** How a file is moved. */
 export interface TransferOptions extends DeliveryOptions, CallOptions {
-  /** The most requests in flight. By default as many as make 8 MiB, up to 64. Use 1 for a server that needs it. */
+  /**
+   * The most requests in flight. By default as many as make 8 MiB, up to 64. Use 1 for a server that needs it. A call
+   * that sets it gets a connection to itself.
+   */
   readonly window?: number | undefined
 }
 
@@ -57,7 +63,17 @@ export interface RemoteCopyOptions<E> extends TransferOptions {
   readonly to: string
 }
 
-/** Options of `uploadFolder` and `downloadFolder`. Those of a transfer apply to each file. */
+/**
+ * Options of `uploadFolder` and `downloadFolder`. Those of a transfer apply to each file.
+ *
+ * One activity moves up to 64 files at once, or one at a time if `window` is set. `to` is made if it is missing, and
+ * empty folders are not made. Each copy gets the time of its source, and times are compared in whole seconds. A link to
+ * a file is copied as that file.
+ *
+ * The call fails at its end for a file that is refused, has vanished or has a name that is not UTF-8, for an unreadable
+ * folder, and for a link to nothing or to a folder elsewhere. A `temporaryName` or `doneFile` that would give two files
+ * one name is refused before anything is copied. For one marker for the whole folder, call `write` afterwards.
+ */
 export interface FolderOptions extends CopyOptions, Pick<ListOptions, "pattern" | "recursive"> {}
 
 /** Options of `remove`. */
@@ -80,7 +96,10 @@ export interface ListLimit extends Limit {
 
 /** Options of `list`. */
 export interface ListOptions extends Omit<PathOptions, "limit"> {
-  /** A glob such as `*.csv`. One with a slash needs `recursive`, and is matched against the path below the folder. */
+  /**
+   * A glob such as `*.csv`, where `*` skips names that start with a dot. A glob with a slash needs `recursive`, and is
+   * matched against the path below the folder.
+   */
   readonly pattern?: string | undefined
   /** Also lists the folders below. Links are not followed. */
   readonly recursive?: boolean | undefined
@@ -98,7 +117,10 @@ export interface ListOptions extends Omit<PathOptions, "limit"> {
 
 /** Options of `waitFor`. The activity options apply to each check. */
 export interface WaitOptions extends PathOptions {
-  /** A glob such as `ACK_*.xml`. `path` is then the folder to look in. */
+  /**
+   * A glob such as `ACK_*.xml`. `path` is then the folder to look in. Only the first 100 matches by name are
+   * considered, or with `newerThan` the newest 100.
+   */
   readonly pattern?: string | undefined
   /**
    * The result of a delivery that had this `path` and `pattern` as its `reply`. Only a file counts whose time on the
@@ -121,7 +143,10 @@ export interface WaitOptions extends PathOptions {
 
 /** Options of `stream`. */
 export interface StreamOptions extends PathOptions, SourceOptions {
-  /** How many bytes to leave out at the start. */
+  /**
+   * How many bytes to leave out at the start. The stream cannot know of a change from before it began, so pass
+   * `expected` along with an offset from a checkpoint.
+   */
   readonly offset?: number | undefined
   /** The most reads in flight, 16 by default. */
   readonly window?: number | undefined

@@ -32,7 +32,10 @@ const outsideWorkflows = (operation: string, path: string): Effect.Effect<void, 
         })
   )
 
-/** The call ends before its reader has taken the last bytes, and that is progress too. */
+/**
+ * Sends a heartbeat for the enclosing handler. The call itself ends before its reader has taken the last bytes, so the
+ * reading has to count as progress.
+ */
 const beatOuter = Effect.withFiber(({ context }) => attemptIn(context)?.heartbeat() ?? Effect.void)
 
 /** A file's bytes. */

@@ -66,17 +66,17 @@ export const matcherOf = ({ path, pattern }: Listing): ((entry: Entry) => boolea
   return (entry) => Glob.match(glob, pattern.includes("/") ? entry.path.slice(root.length) : entry.name)
 }
 
-/** What a folder's transfer does otherwise than the operation `list`. */
+/** How a folder's transfer lists differently from the operation `list`. */
 export interface ListRules {
   readonly keeps?: (entry: Entry) => boolean
-  /** Hears of each folder below that cannot be read. The error has that folder's path. */
+  /** Called for each subfolder that cannot be read. The error has that folder's path. */
   readonly onUnreadable?: (refusal: FileError) => Effect.Effect<void>
 }
 
 const warnOfFolder = ({ message }: FileError): Effect.Effect<void> =>
   Effect.logWarning(`${message.replace(/\.$/, "")}. That folder is left out.`)
 
-/** Lists a folder. With a limit, memory stays in proportion to that and not to the folder. */
+/** Lists a folder. With a limit, memory grows with the limit and not with the folder. */
 export const list = Effect.fnUntraced(function* (
   volume: Volume,
   listing: Listing,

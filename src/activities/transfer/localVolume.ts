@@ -60,10 +60,13 @@ const toOpenFile = (path: string, file: FileSystem.File): OpenFile => {
   }
 }
 
-/** Where a file system has no hard links, the renames of this process hold this lock between their check and their end. */
+/** On a file system without hard links, this lock makes the check and the rename one step within this process. */
 const renameLock = Semaphore.makeUnsafe(1)
 
-/** Renames without replacing. Of several links to one name only one can succeed, whereas each rename would. */
+/**
+ * Renames without replacing, by making a hard link. Of several links to one name only one succeeds, whereas every
+ * rename would.
+ */
 const renameByLink = (fs: FileSystem.FileSystem, from: string, to: string): Effect.Effect<void, FileError> => {
   const inode = (path: string): Effect.Effect<bigint | undefined, FileError> =>
     onDisk(
@@ -85,7 +88,7 @@ const renameByLink = (fs: FileSystem.FileSystem, from: string, to: string): Effe
   )
 }
 
-/** Syncs a file's folder. The files of a folder's transfer that ask while one sync is under way share the next. */
+/** Syncs a file's folder. Requests that arrive while a sync is under way share the next sync. */
 const makeSyncName = (fs: FileSystem.FileSystem): NonNullable<Volume["syncName"]> => {
   const folders = new Map<string, { asked: number; synced: number; readonly lock: Semaphore.Semaphore }>()
   return Effect.fnUntraced(function* (path) {

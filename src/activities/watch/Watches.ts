@@ -51,8 +51,9 @@ const checkCreate = (name: string, options: CreateOptions) => {
 }
 
 /**
- * Creates a watch, or changes the one that has this name, which keeps its memory of the files that it has taken. It runs on the
- * workflow's task list, on any worker that has the client's handler.
+ * Creates a watch from any process, or changes the watch of this name, which still remembers the files that it has
+ * taken. The watch runs on the workflow's task list, on any worker that has the client's handler. It stores the
+ * defaults of the client and the workflow, so create it again when you change those.
  *
  * @example
  * ```ts
@@ -94,8 +95,10 @@ export const create = Effect.fnUntraced(function* (
 })
 
 /**
- * The watches of both kinds, sorted by name. One for a tenant among the handlers is named `NAME(TENANT)`. A watch whose
- * own run has failed is listed as `stopped`. It fails with a `StoreError` that names any watch whose key this process lacks.
+ * The watches, whether created at run time or listed among handlers, sorted by name. Each shows its last good listing,
+ * last error and waiting files. A tenant's watch among the handlers is named `NAME(TENANT)`. A watch whose own run has
+ * failed is listed as `stopped`. Fails with a `StoreError` that names any watch whose encryption key this process
+ * lacks.
  */
 export const list: Effect.Effect<ReadonlyArray<Description>, StoreError | WorkflowError, Engine> = Effect.gen(
   function* () {
@@ -104,16 +107,23 @@ export const list: Effect.Effect<ReadonlyArray<Description>, StoreError | Workfl
 )
 
 /**
- * Stops a watch's looks until `unpause`, through deploys and `create` too. The files that it has found still get their runs.
- * It fails with `NotFound` if there is no such watch.
+ * Stops a watch from listing its folder until `unpause`, through deploys and `create` too. The files that it has found
+ * still get their runs. Fails with `NotFound` if there is no such watch.
  */
 export const pause = (name: string): Effect.Effect<void, WorkflowError, Engine> => setPaused(name, true)
 
-/** Has a watch look now, and go on. The times that it has expected a file by during its pause are judged after that look. */
+/**
+ * Lets a paused watch list its folder now, and continue. The `expect` times that fell in the pause are judged after
+ * that listing.
+ */
 export const unpause = (name: string): Effect.Effect<void, WorkflowError, Engine> => setPaused(name, false)
 
 /**
- * Ends a watch, and lets the runs of its files finish. A later watch of this name does not take the files again that have
- * stayed. If it is among the handlers, the next worker that has it brings it back. `false` if it had been removed.
+ * Ends a watch, and lets the runs of its files finish. Gives `false` if the watch had been removed already. If the
+ * watch is among the handlers, the next worker that has it brings it back.
+ *
+ * The run `removed-watch:NAME` remembers the files that have stayed, so a later watch of this name does not take them
+ * again. To take them anew, choose another name. Temporal forgets a watch that is only terminated, once its retention
+ * is over.
  */
 export const remove = (name: string): Effect.Effect<boolean, WorkflowError, Engine> => removeRun(name)

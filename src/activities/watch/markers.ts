@@ -1,12 +1,13 @@
-// Whether a marker is for the file beside it, or is left from an earlier file of that name. A file's time may come from
-// its sender's clock and a marker's from the server's, so what the watch has seen counts for more than those times.
+// Decides whether a marker belongs to the file beside it, or is left from an earlier file of that name. A file's time
+// may come from the sender's clock and a marker's from the server's, so the watch trusts its own earlier listings over
+// those times.
 import { toKey } from "../../runtime/watches/memory.ts"
 import type { Plan } from "../../runtime/watches/model.ts"
 import type { Entry } from "../transfer/list.ts"
 import { namedAfter, namesFrom, stemOf } from "../transfer/names.ts"
 import { fileKeyOf } from "./fileKey.ts"
 
-/** How a file stands with its marker. */
+/** Whether a file has its own marker. */
 export interface Marking {
   readonly isMarked: boolean
   /** Set if there is a marker, and it is an earlier file's. */
@@ -62,11 +63,12 @@ export class Markers {
       usedKeys: usedKey + markerKey,
       ...(marker.name !== namedAfter(this.#pattern!, file.name) && { markerName: marker.name })
     })
-    // SFTP has whole seconds, so a marker that is made again within one looks the same as the used one.
+    // SFTP has whole seconds, so a marker that is rewritten within one second looks the same as the used marker.
     if (marker.modifiedAt === file.modifiedAt && marker.modifiedAt > 0) return verdict(true)
     if (this.#known.has(usedKey)) return verdict(false)
     if (marker.modifiedAt >= file.modifiedAt) return verdict(true)
-    // A marker that seems older counts if it has come beside this very version, and the next look finds both unchanged.
+    // A marker that seems older than its file counts if it first appeared beside this version, and the next scan finds
+    // both unchanged.
     if (this.#known.has(markerKey)) return verdict(this.#known.has(pairKey))
     this.newKeys.push(pairKey)
     return { isMarked: false, isStale: false }

@@ -16,13 +16,14 @@ import { checkExpect, type ExpectOptions } from "./expect.ts"
 /** The signs that a file is complete. */
 export interface ReadySigns {
   /**
-   * It has kept its size and time for this long, which must exceed any pause of its sender. Give 0 for a sender that
-   * renames its files into place.
+   * How long the file must have kept its size and time, which must exceed any pause of its sender. Give 0 for a sender
+   * that renames its files into place.
    */
   readonly stableFor?: Duration.Input | undefined
   /**
-   * A file with a name such as `"{name}.done"` or `"{stem}.ok"` is beside it. A marker that is left from an earlier file
-   * does not count. It is removed when its file is moved or removed, unless several files share it.
+   * A file with a name such as `"{name}.done"` or `"{stem}.ok"` is beside it. A marker that is left from an earlier
+   * file does not count. It is removed when its file is moved or removed, unless several files share it. The sender's
+   * clock may differ from the server's.
    */
   readonly marker?: string | undefined
 }
@@ -31,10 +32,20 @@ export interface ReadySigns {
 export type Readiness = ReadySigns &
   ({ readonly stableFor: Duration.Input | undefined } | { readonly marker: string | undefined })
 
-/** What becomes of a file once its run has ended. A folder is made if it is missing, and nothing in it is replaced. */
+/**
+ * What becomes of a file once its run has ended. Only the run's own version is touched. A missing folder is made, and a
+ * file is copied to a folder on another file system. If its name is taken there, `a.csv` becomes
+ * `a.20260302T013000Z.csv`.
+ */
 export type AfterRun = { readonly moveTo: string } | "remove"
 
-/** What a watch looks for, and what becomes of the files. The options of a run apply to that of each file. */
+/**
+ * Which files a watch takes, and what becomes of them. The options of a run apply to each file's run.
+ *
+ * Files start oldest first, with ids such as `orders/a.csv@2026-03-02T01:30:00.000Z`. To bound how many are worked on
+ * at once, give their activities a `limit`. A run, its children and their activities read, remove and rename only the
+ * version that the label `pulse.file` names.
+ */
 export interface FolderWatchOptions extends Workflow.RunOptions {
   /** The folder. Links and the folders below it are not watched. */
   readonly path: string
@@ -43,26 +54,41 @@ export interface FolderWatchOptions extends Workflow.RunOptions {
    * the endings of unfinished uploads: `.filepart`, `.part`, `.partial` and `.tmp`.
    */
   readonly pattern?: string | undefined
-  /** The pause between two looks, 1 minute by default. */
+  /** The pause between two listings of the folder, 1 minute by default. */
   readonly every?: Duration.Input | undefined
   /** There is no default, because only you know how the sender writes. */
   readonly ready: Readiness
-  /** Matches `pattern` in any letter case, and so the fixed part of a marker's name, such as `.done`. */
+  /**
+   * Matches `pattern` in any letter case, and so the fixed part of a marker's name, such as `.done`. Without this
+   * option, diagnosis names the files that differ from the pattern only in case.
+   */
   readonly ignoreCase?: boolean | undefined
   /**
    * Runs one file at a time, in this order. Numbers in names count by their value, so `9.csv` is before `10.csv`. A file that
    * is not ready keeps the later ones waiting, and so does one whose run has failed, until that is resumed or dismissed.
    */
   readonly inOrder?: "name" | "modifiedAt" | undefined
-  /** Raises an alarm for each time by which no file has come. */
+  /**
+   * Raises an alarm for each time by which no file has come. The alarm is also raised while the folder cannot be
+   * listed, and catches up after an outage or a pause.
+   */
   readonly expect?: ExpectOptions | undefined
-  /** If left out, the file stays, and is taken again only if it changes. */
+  /**
+   * What to do with a file whose run has succeeded. By default the file stays, and is taken again only if it changes.
+   */
   readonly onSuccess?: AfterRun | undefined
-  /** Also for a run that is cancelled, terminated or timed out. A resumed run reads its file from `moveTo`. */
+  /**
+   * What to do with a file whose run has failed, or was cancelled, terminated or timed out. A resumed run reads its
+   * file from `moveTo`. Without `onSuccess` the file then stays there, because in the watched folder it would get a
+   * second run.
+   */
   readonly onFailure?: AfterRun | undefined
 }
 
-/** The options of a watch among a worker's handlers. */
+/**
+ * The options of a watch among a worker's handlers. The watch is the run `watch:NAME`, or `watch:NAME(TENANT)` for a
+ * tenant. The worker that started last sets its options, and a worker's start also ends its wait after a refused login.
+ */
 export interface WatchOptions<Payload> extends FolderWatchOptions {
   readonly workflow: Pick<Workflow.Workflow<Payload, unknown, unknown>, "name" | "start">
   readonly payload: (file: Entry) => NoInfer<Payload>

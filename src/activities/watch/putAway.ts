@@ -25,7 +25,7 @@ interface Disposal extends PutAway, OwnVersion {
   readonly attempt: Attempt<string>
 }
 
-/** A server that says only "Failure" gets so many attempts, since a file may be locked for a moment. */
+/** The most attempts after a server answers only "Failure", since a file may be locked for a moment. */
 const mostRefusals = 3
 
 /** The error for a move within the watched folder, after which the file would be imported again and again. */
@@ -34,14 +34,14 @@ const sameFolder = (path: string): FileError => {
   return new FileError({ category: "VALIDATION", code: "INVALID_OPTION", path, message })
 }
 
-/** Moves or removes the file. Between two file systems no server renames, so it is copied. */
+/** Moves or removes the file. No server renames between two file systems, so there the file is copied. */
 const carryOut = Effect.fnUntraced(function* (disposal: Disposal, from: string, to: string) {
   const { action, attempt, file, path, version, volume } = disposal
   if (action === "remove") return yield* volume.remove(from, version)
   const refusal = yield* refusalOf(renameToFree(volume, from, to))
   if (refusal === undefined) return
   if (refusal.code !== "FAILURE" && refusal.code !== "OP_UNSUPPORTED") return yield* refusal
-  // `checkLeft` could not take a copy back, because that needs a rename.
+  // The folders are compared first, because `checkLeft` needs a rename to undo a move within the watched folder.
   const folders = yield* ifAllowed(
     Effect.forEach([disposal.plan.path, action.moveTo], (folder) => volume.realPath(folder))
   )
@@ -62,7 +62,7 @@ const carryOut = Effect.fnUntraced(function* (disposal: Disposal, from: string, 
   yield* ifFound(volume.remove(from, version))
 })
 
-/** Puts back a file that its move has only renamed within the watched folder. */
+/** Undoes a move that has only renamed the file within the watched folder. */
 const checkLeft = Effect.fnUntraced(function* (disposal: Disposal, to: string) {
   const { action, file, path, plan, volume } = disposal
   if (action === "remove" || nameOf(to) === file.name || !(yield* isAt(disposal, within(plan.path, nameOf(to))))) return
@@ -70,7 +70,10 @@ const checkLeft = Effect.fnUntraced(function* (disposal: Disposal, to: string) {
   return yield* sameFolder(path)
 })
 
-/** Removes the marker, unless the next file has come. It may be that one's, so it too is hidden before the check. */
+/**
+ * Removes the marker, unless the next file has arrived and may own it. The marker is renamed to a hidden name before
+ * that check.
+ */
 const removeMarker = Effect.fnUntraced(function* (disposal: Disposal) {
   const { file, path, plan, version, volume } = disposal
   if (plan.marker === undefined || file.sharesMarker) return false
@@ -91,12 +94,13 @@ const putAwayOnce = Effect.fnUntraced(function* (disposal: Disposal): Effect.fn.
   const earlier = Option.getOrUndefined(attempt.checkpoint)
   const result = (to: string, isGone: boolean): WasPutAway => ({ isGone, ...(action !== "remove" && { movedTo: to }) })
   const isMoved = earlier !== undefined && action !== "remove" && (yield* isAt(disposal, earlier))
-  // It is chosen while the file still has its name, which `checkLeft` relies on.
+  // The destination is chosen while the file still has its name, which `checkLeft` relies on.
   const to = action === "remove" ? path : yield* freePath(disposal, action.moveTo)
   const takeAway = Effect.fnUntraced(function* ({ from, origin }: Held) {
     if (origin === "failed" && action !== "remove" && action.moveTo === version.failureFolder)
       return result(from, from === earlier)
-    // An earlier attempt has copied it. Under the watched name only an ETag shows that this is not the next file.
+    // An earlier attempt has copied the file. Under the watched name, only an ETag proves that the file is not the next
+    // version.
     if (isMoved && (origin !== "watched" || version.etag !== undefined))
       return yield* Effect.as(volume.remove(from, version), result(earlier, origin !== "failed"))
     if (action !== "remove") yield* ifAllowed(volume.makeDirectory(action.moveTo))
@@ -109,7 +113,10 @@ const putAwayOnce = Effect.fnUntraced(function* (disposal: Disposal): Effect.fn.
   return taken ?? (isMoved ? result(earlier, true) : { isGone: earlier !== undefined && action === "remove" })
 })
 
-/** Touches only the version of the file that has had the run. Its checkpoint is where that was about to go. */
+/**
+ * Moves or removes the version of the file that had the run, and no other. The checkpoint is the path that the file was
+ * about to be moved to.
+ */
 export const putAway = Effect.fnUntraced(function* (
   volume: Volume,
   request: PutAway,

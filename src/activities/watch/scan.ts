@@ -1,4 +1,4 @@
-// One look at a watched folder. This runs in an activity.
+// One scan of a watched folder. This runs in an activity.
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
@@ -14,15 +14,20 @@ import { inPlanOrder, matcherOf, toLeft } from "./selection.ts"
 import { afterListing, keeping, keysOf, takenKeys, toKey } from "../../runtime/watches/memory.ts"
 import type { Plan, ReadyFile, Scan, Scanned, WaitingFile } from "../../runtime/watches/model.ts"
 
-/** The files of one scan share a payload with the memory. About 1,000 fit, and the next scan follows at once. */
+/**
+ * The bytes of a scan's result that ready files may take, beside the watch's memory. About 1,000 files fit, and if more
+ * are ready the next scan follows at once.
+ */
 const roomForFiles = 100_000
 
-/** What the watch's next payload needs beside the result of a scan: its plan, and the keys of the ready files. */
+/**
+ * The bytes that the watch's next payload needs beside a scan's result, for its plan and the keys of the ready files.
+ */
 const roomForPlan = 40_000
 
 /**
- * A listed file as a `stat` shows it, which is how its run will check it. A file whose name is not in UTF-8 cannot be
- * found, and gets its run all the same, whose failure an operator sees.
+ * A listed file as a `stat` shows it, which is how its run will check it. A file whose name is not UTF-8 cannot be
+ * found, but still gets a run, so that an operator sees the failure.
  */
 const asStated = (volume: Volume, entry: Entry): Effect.Effect<Entry | undefined, FileError> =>
   Effect.map(
@@ -74,7 +79,7 @@ export const scan = Effect.fnUntraced(function* (
   yield* Stream.fromArray(untaken).pipe(
     Stream.mapEffect(
       (due) => {
-        // Only its `stat` may show that a file has had its run, and such a file must not hold the order.
+        // Only a `stat` may reveal that a file has had its run, and such a file must not hold up later files.
         const needsStat = plan.inOrder !== undefined || (due.isMarked && isStable(due.key))
         return Effect.map(needsStat ? asStated(volume, due.file) : Effect.succeed(due.file), (stated) => ({
           ...due,
@@ -87,7 +92,8 @@ export const scan = Effect.fnUntraced(function* (
       if (stated === undefined) return Effect.as(beat, true)
       const { etag, modifiedAt, name, size } = stated
       const key = fileKeyOf(stated)
-      // The file has just changed, or this server lists other sizes or times than it states. Then both must last.
+      // The keys differ if the file has just changed, or if the server's listing and `stat` disagree. Then both keys
+      // must stay unchanged for `stableFor`.
       const waitingKey = key === listedKey ? key : toKey(listedKey + key)
       listed.add(key)
       if (taken.has(key)) return Effect.as(beat, true)

@@ -11,7 +11,10 @@ export type HostKey =
   | { readonly fingerprint: string | ReadonlyArray<string> }
   /** A public key, as in a `.pub` file: `ssh-ed25519 AAAA…`, or in the form of RFC 4716. */
   | { readonly key: string | ReadonlyArray<string> }
-  /** The path of an OpenSSH `known_hosts` file. It is read for each new connection. */
+  /**
+   * The path of an OpenSSH `known_hosts` file. It is read for each new connection. As in OpenSSH, a line without a port
+   * counts for any port that has no `[host]:port` line. Host certificates (`@cert-authority`) are not supported.
+   */
   | { readonly knownHosts: string }
   /** Lets anyone on the network pose as the server, and read your password and your files. */
   | { readonly dangerouslyTrustAnyServer: true }
@@ -34,7 +37,10 @@ export interface Algorithms {
   readonly hmac?: ReadonlyArray<string> | undefined
 }
 
-/** Where a server is, and how to log in. */
+/**
+ * Where a server is, and how to log in. Each credential is tried once. An unknown option or two kinds of `hostKey` fail
+ * the Layer with `INVALID_OPTION`.
+ */
 export interface Options {
   readonly host: string
   /** 22 by default. */
@@ -42,7 +48,11 @@ export interface Options {
   readonly username: string
   /** To learn a server's fingerprint, give `undefined`: no login is tried, and the error shows the fingerprint. */
   readonly hostKey: HostKey | undefined
-  /** The text of a key in OpenSSH, PKCS#1 or PKCS#8 form. `\n` may stand for its line breaks. */
+  /**
+   * The text of a key in OpenSSH, PKCS#1 or PKCS#8 form. `
+   * ` may stand for its line breaks. Of PuTTY's keys, only RSA and DSA keys in format 2 are read. Convert any other
+   * with `puttygen key.ppk -O private-openssh -o key`.
+   */
   readonly privateKey?: PrivateKey | undefined
   readonly passphrase?: Secret | undefined
   /** Also answers a keyboard-interactive login, where a server offers only that. */
@@ -57,11 +67,18 @@ export interface Options {
   readonly algorithms?: Algorithms | undefined
   /** A jump host, with its own login and `hostKey`. It may have a `via` or a `proxy` itself. */
   readonly via?: Options | undefined
-  /** A URL such as `socks5://host:1080` or `http://user:password@host:3128`. */
+  /** A URL such as `socks5://host:1080` or `http://user:password@host:3128`. The proxy resolves the host's name. */
   readonly proxy?: Secret | URL | undefined
-  /** The most connections from this worker, 2 by default. A transfer of more than 1 MiB has one to itself. */
+  /**
+   * The most connections from this worker, 2 by default. A transfer of more than 1 MiB has one to itself. Operations
+   * wait when no connection is free, and send heartbeats meanwhile. A stream and the source of a copy never wait,
+   * because that could deadlock: they join the least busy connection, even with `shareConnections: false`.
+   */
   readonly maxConnections?: number | undefined
-  /** `false` gives each small operation a connection to itself too. By default up to 64 share one. */
+  /**
+   * By default up to 64 small operations share a connection, and all of them are retried if it is lost or stalls.
+   * `false` gives each operation its own, for a server that allows few open files or takes one request at a time.
+   */
   readonly shareConnections?: boolean | undefined
   /** Bounds connecting and logging in, 20 seconds by default. */
   readonly connectTimeout?: Duration.Input | undefined
@@ -71,7 +88,7 @@ export interface Options {
   readonly keepalive?: Duration.Input | undefined
   /** Called with the progress of each transfer. */
   readonly onProgress?: OnProgress | undefined
-  /** Runs at least once for each file that is uploaded, written or downloaded, with its checksum. */
+  /** Runs at least once for each file that is uploaded, written, renamed or downloaded. */
   readonly onTransfer?: OnTransfer | undefined
 }
 

@@ -23,7 +23,7 @@ export const partSize = (number: number, total: number | undefined): number =>
     ? Math.max(usualPartSize, Math.ceil(total / mostParts / MiB) * MiB)
     : usualPartSize * 2 ** Math.min(7, Math.floor((number - 1) / 1000))
 
-/** How many parts are in flight: four of the usual size, and fewer of a larger one. */
+/** How many parts are in flight: four of the usual size, and fewer if parts are larger. */
 export const partsInFlight = (total: number | undefined): number =>
   Math.max(1, Math.min(4, Math.floor((128 * MiB) / partSize(1, total))))
 
@@ -34,7 +34,10 @@ export interface Cut {
   readonly done: () => void
 }
 
-/** Joins pieces into the parts that follow the first `stored`. It beats as bytes arrive, since a part may take long to fill. */
+/**
+ * Joins pieces into the parts that follow the first `stored` parts. Heartbeats are sent as bytes arrive, since a part
+ * may take long to fill.
+ */
 export const toParts = <E>(
   pieces: Stream.Stream<Piece, E>,
   stored: number,
