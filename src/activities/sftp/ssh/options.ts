@@ -49,9 +49,8 @@ export interface Options {
   /** To learn a server's fingerprint, give `undefined`: no login is tried, and the error shows the fingerprint. */
   readonly hostKey: HostKey | undefined
   /**
-   * The text of a key in OpenSSH, PKCS#1 or PKCS#8 form. `
-   * ` may stand for its line breaks. Of PuTTY's keys, only RSA and DSA keys in format 2 are read. Convert any other
-   * with `puttygen key.ppk -O private-openssh -o key`.
+   * The text of a key in OpenSSH, PKCS#1 or PKCS#8 form. `\n` may stand for its line breaks. Of PuTTY's keys, only RSA
+   * and DSA keys in format 2 are read. Convert any other with `puttygen key.ppk -O private-openssh -o key`.
    */
   readonly privateKey?: PrivateKey | undefined
   readonly passphrase?: Secret | undefined
