@@ -29,7 +29,7 @@ export const makeTimeDriver: Effect.Effect<TimeDriver, never, Scope.Scope> = Eff
   const scheduler = Context.get(outer, Scheduler.Scheduler)
   const watcher = Context.get(outer, Supervisor.Supervisor)
   const idle = new IdleDetector(scheduler)
-  const turn = Semaphore.makeUnsafe(1)
+  const lock = Semaphore.makeUnsafe(1)
   const unwatched = Context.add(Context.make(Scheduler.Scheduler, scheduler), Supervisor.Supervisor, undefined)
   return {
     services: Context.make(Clock.Clock, clock).pipe(
@@ -43,6 +43,6 @@ export const makeTimeDriver: Effect.Effect<TimeDriver, never, Scope.Scope> = Eff
         if (halt?.() || next === Infinity) return false
         yield* clock.setTime(next)
         return true
-      }).pipe((jump) => turn.withPermit(jump), Effect.provideContext(unwatched))
+      }).pipe((jump) => lock.withPermit(jump), Effect.provideContext(unwatched))
   }
 })

@@ -1,4 +1,4 @@
-// A pause as a store keeps it. docs/internals/queue.md says how workers come to obey it.
+// A pause as a store keeps it. worker/Pauses.ts reads it, and client/pauses.ts waits until workers obey it.
 import { covers, type Pause, type PauseTarget } from "../../contract/pauses.ts"
 
 /**

@@ -1,4 +1,4 @@
-// The queue that a run or a task waits in. docs/internals/queue.md explains the whole.
+// The queue that a run or a task waits in. docs/internals/queue.md explains who goes next.
 import * as Hex from "effect/encoding/Hex"
 import { digestOf, shortHash } from "../../../internal/ids.ts"
 import { effectivePriority, type PrecedenceOptions } from "../../model/precedence.ts"

@@ -6,7 +6,7 @@ import { Wakeup } from "../client/Wakeup.ts"
 
 type Loop = "poll" | "collect" | "rescue" | "jobs" | "endings" | "pauses" | "gauges" | "purge"
 
-/** What wakes each of a worker's loops. */
+/** The `Wakeup` of each of a worker's loops. */
 export class Wakeups extends Context.Service<Wakeups, Readonly<Record<Loop, Wakeup>>>()("effect-pulse/worker/Wakeups") {
   static readonly layer: Layer.Layer<Wakeups, never, StoreTime> = Layer.effect(
     Wakeups,
