@@ -49,7 +49,7 @@ export interface Update<Payload, Success, Error, P = unknown, S = unknown, E = u
    */
   readonly next: <R>(handler: Handler<Payload, Success, Error, R>) => Effect.Effect<Success, never, CurrentRun | R>
   /**
-   * In a body, answers each request in turn in the background, until the Scope closes. If that closes with success, a
+   * In a body, answers one request at a time in the background, until the Scope closes. If that closes with success, a
    * request that is being handled is finished first.
    *
    * The body's result is fixed by then, and `continueAsNew` cancels that request instead. To count every request, read

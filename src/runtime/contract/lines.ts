@@ -6,7 +6,7 @@ import type { RunSummary } from "./views.ts"
 
 /** Where a run stands in the line of its `inOrder` key. */
 export interface PlaceInLine extends InOrder {
-  /** Present while it waits for its turn. */
+  /** Present while the run waits behind other runs. */
   readonly behind?: {
     /** The first run of the line. */
     readonly id: string
@@ -24,7 +24,7 @@ export interface PlaceInLine extends InOrder {
   readonly waiting?: number
   /** Set if it has failed or timed out, and its line waits until it is resumed, dismissed or replaced. */
   readonly holds?: true
-  /** Present once it has had its turn: the time from which its timeouts count. */
+  /** Present once the run has been first in its line: the time from which its timeouts count. */
   readonly dueAt?: number
 }
 

@@ -1,5 +1,5 @@
 // The rule of a line, once for every store: only the first run of a line is ever due. The others have no `wakeAt` and no
-// deadline, so a claim never reads them. docs/internals/queue.md explains the whole.
+// deadline, so a claim never reads them.
 import type * as Effect from "effect/Effect"
 import { failedStatuses } from "../../contract/failures.ts"
 import type { StartRequest } from "../../model/Starter.ts"
