@@ -27,6 +27,7 @@ import type { PayloadOf, PayloadSchema, Plain } from "./model/codec.ts"
 import { rulesIn } from "./model/CurrentRun.ts"
 import { callOptionNames, type CallOptions } from "./model/definition.ts"
 import * as Handler from "./model/handler.ts"
+import type { MarksOf } from "./model/marks.ts"
 import { checkRetention, type RetentionOptions } from "./model/retention.ts"
 import type { WorkflowError } from "./model/WorkflowError.ts"
 import { localExecutor } from "./supervisor/localExecutor.ts"
@@ -40,6 +41,7 @@ export type { JobOptions } from "./contract/options.ts"
 export type { Callable, Executor, Options, Provided } from "./model/activity.ts"
 export type { CallOptions } from "./model/definition.ts"
 export type { Limit } from "./model/limit.ts"
+export type { DiskExecutor, MarksOf, RestExecutor, StreamExecutor, SuperviseError } from "./model/marks.ts"
 export { ActivityError, type FailedAttempt, type Reason } from "./model/ActivityError.ts"
 export type { Attempt, AttemptRun, CurrentAttempt, HeartbeatOptions } from "./model/attempt.ts"
 export type { Supervised, SuperviseOptions } from "./supervisor/supervise.ts"
@@ -59,7 +61,7 @@ export interface Activity<
       payload: Payload,
       attempt: Attempt<Checkpoint>
     ) => Effect.Effect<Success | NothingDropped<Success>, unknown, R>
-  ) => Handler.Handler<never, Exclude<R, Provided>>
+  ) => Handler.Handler<never, Exclude<R, Provided>, MarksOf<R>>
   /**
    * Starts it as a job, which is a run of this activity alone, and returns once that is stored. In a workflow's body
    * the job is a child.

@@ -13,11 +13,12 @@ import { Engine } from "./contract/service.ts"
 import { type BuiltInError, fromOutcome } from "./decider/outcome.ts"
 import { makeCodec, makeResultCodec, type PayloadOf, type PayloadSchema, type Plain } from "./model/codec.ts"
 import { CurrentRun, type RequestHandler, type UpdateDefinition } from "./model/CurrentRun.ts"
+import type { BodyError } from "./Workflow.ts"
 
 /** What a body does with a request. A typed error refuses it, and does not fail the run. */
 export type Handler<Payload, Success, Error, R> = (
   request: Payload
-) => Effect.Effect<Success | NothingDropped<Success>, Error | BuiltInError, R>
+) => Effect.Effect<Success | NothingDropped<Success>, Error | BodyError, R>
 
 /** The definition of an update: its name and its Schemas. */
 export interface Update<Payload, Success, Error, P = unknown, S = unknown, E = unknown> extends Schemas<

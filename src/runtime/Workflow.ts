@@ -7,6 +7,7 @@ import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { checkName } from "../internal/checks.ts"
 import { positiveMillis } from "../internal/duration.ts"
+import type { Inferring } from "../internal/types.ts"
 import { checkOptionNames, type OptionNames, optionsProblem } from "../internal/options.ts"
 import { type NothingDropped, type SchemaOf, type Schemas, schemasOf } from "../internal/schemas.ts"
 import { type OneOfMany, ofAnother, resultOf, type Run, startMany, toRun } from "./contract/handles.ts"
@@ -15,10 +16,12 @@ import { encodeFor, toSignalRequest, toStartRequest, unknownIn } from "./contrac
 import { Engine, type Starter, useStarter } from "./contract/service.ts"
 import { type BuiltInError, fromOutcome } from "./decider/outcome.ts"
 import type { Executor } from "./model/activity.ts"
+import type { ActivityError } from "./model/ActivityError.ts"
 import { makeCodec, makeResultCodec, type PayloadOf, type PayloadSchema, type Plain } from "./model/codec.ts"
 import { CurrentRun } from "./model/CurrentRun.ts"
 import type { WorkflowDefinition } from "./model/definition.ts"
 import type { Handler, WorkflowCode } from "./model/handler.ts"
+import type { AllowedInBody, MarksOf } from "./model/marks.ts"
 import { checkPrecedence } from "./model/precedence.ts"
 import { checkRetention, type RetentionOptions } from "./model/retention.ts"
 import { WorkflowError } from "./model/WorkflowError.ts"
@@ -26,6 +29,8 @@ import type { Signal } from "./Signal.ts"
 import { checkLabels, type Labels, labelsProblem } from "./model/labels.ts"
 
 export type { CurrentRun } from "./model/CurrentRun.ts"
+export type { Inferring } from "../internal/types.ts"
+export type { AllowedInBody } from "./model/marks.ts"
 export type { BuiltInError } from "./decider/outcome.ts"
 export { type Reason, WorkerLostError, WorkflowError } from "./model/WorkflowError.ts"
 export { type Undo, withCompensation } from "./decider/compensation.ts"
@@ -41,7 +46,14 @@ export type { PrecedenceOptions, PriorityFrom1To5 } from "./model/precedence.ts"
 export type { RunOptions, StartOptions } from "./contract/options.ts"
 
 /** All that a workflow's body may require. Any other service belongs in an activity, as `Fix` says in a type error. */
-export type Context<Fix = "use other services in an activity"> = CurrentRun | Executor | Starter<Fix> | Scope.Scope
+export type Context<Fix = "use other services in an activity"> =
+  | CurrentRun
+  | (Executor & AllowedInBody)
+  | Starter<Fix>
+  | Scope.Scope
+
+/** The errors that a body may fail with undeclared. That of `Activity.supervise` is not among them, so a body cannot use it. */
+export type BodyError = Exclude<BuiltInError, ActivityError> | (ActivityError & AllowedInBody)
 
 /** The id of the current run, inside a workflow's body. */
 export const runId: Effect.Effect<string, never, CurrentRun> = CurrentRun.useSync((run) => run.id)
@@ -180,9 +192,11 @@ export interface Workflow<Payload, Success, Error, P = unknown, S = unknown, E =
    * )
    * ```
    */
-  readonly implement: (
-    body: (payload: Payload) => Effect.Effect<Success | NothingDropped<Success>, Error | BuiltInError, Context>
-  ) => Handler
+  readonly implement: <R = never>(
+    body: (
+      payload: Payload
+    ) => Effect.Effect<Success | NothingDropped<Success>, Error | BodyError, Inferring<R, Context>>
+  ) => Handler<never, never, MarksOf<R>>
 }
 
 /** A workflow's Schemas and defaults. */

@@ -23,7 +23,7 @@ const work = Effect.gen(function* () {
   return (yield* Ledger).count > 0 ? String(1) : yield* new Locked()
 })
 expectTypeOf(work.pipe(Activity.supervise({ name: "work" }))).toEqualTypeOf<
-  Effect.Effect<string, Locked | Activity.ActivityError, Ledger>
+  Effect.Effect<string, Locked | Activity.SuperviseError, Ledger>
 >()
 work.pipe(Activity.supervise({ name: "work", retry: Schedule.spaced(100) })) satisfies Effect.Effect<
   string,

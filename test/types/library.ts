@@ -58,6 +58,15 @@ export const serve = <const H extends Worker.Handlers>(handlers: H) =>
     TestEngine.replay(handlers, "")
   ] as const
 
+export const call = <Url extends string, Given extends RestClient.VerbOptions>(url: Url, given: Given) => {
+  const post = RestClient.make("api").post(url, given)
+  const handlers = [
+    Workflow.make("Flow").implement(() => Effect.asVoid(post)),
+    RestClient.implement(RestClient.make("api"))
+  ]
+  return [post, Worker.layer({ handlers }), { ...RestClient.make("api") }, { ...Sftp.make("bank") }] as const
+}
+
 export const connect = <E, R>(options: Effect.Effect<never, E, R>) =>
   [
     Sqlite.layer(options),

@@ -1,6 +1,7 @@
 /** Runs the activities of a `RestClient` on undici, with TLS options and a proxy, and none of the limits of `fetch`. */
 import * as Effect from "effect/Effect"
 import type { Handler } from "../../runtime/model/handler.ts"
+import type { RestExecutor } from "../../runtime/model/marks.ts"
 import type { RestError } from "../../runtime/model/ServiceErrors.ts"
 import type { OptionsSource } from "../endpoints.ts"
 import { openConnection } from "./connection.ts"
@@ -36,7 +37,7 @@ export interface Options extends Omit<CommonOptions, "client">, NetworkOptions {
 export const implement = <E = never, R = never>(
   client: RestClient,
   options: OptionsSource<Options, E, R> = {}
-): Handler<NoInfer<E> | RestError, NoInfer<R>> =>
+): Handler<NoInfer<E> | RestError, NoInfer<R>, RestExecutor> =>
   implementWith<Options, E, R, never>(client, options, (given) =>
     openConnection(
       given,

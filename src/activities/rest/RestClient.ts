@@ -15,6 +15,7 @@ import type { ActivityError } from "../../runtime/model/ActivityError.ts"
 import { CurrentRun, rulesIn } from "../../runtime/model/CurrentRun.ts"
 import { callOptionsOf } from "../../runtime/model/definition.ts"
 import type { Handler } from "../../runtime/model/handler.ts"
+import type { RestExecutor } from "../../runtime/model/marks.ts"
 import type { RestError } from "../../runtime/model/ServiceErrors.ts"
 import type { OptionsSource } from "../endpoints.ts"
 import { readerIn } from "../formats/earlierReplies.ts"
@@ -28,7 +29,7 @@ import { RedactedValues } from "./credentials.ts"
 import { type Definitions, definitionsOf, type Request, type StoredReply, type Verb, verbs } from "./definitions.ts"
 import { implementWith } from "./handlers.ts"
 import { checking } from "./invalid.ts"
-import type { CheckedOptions, CheckedUrl } from "./mistakes.ts"
+import type { CheckedOptions, CheckedUrl, ExecutorFor } from "./mistakes.ts"
 import type {
   ClientOptions,
   DownloadOptions,
@@ -68,7 +69,7 @@ export type {
   Value,
   VerbOptions
 } from "./options.ts"
-export type { CheckedOptions, CheckedUrl } from "./mistakes.ts"
+export type { CheckedOptions, CheckedUrl, ExecutorFor } from "./mistakes.ts"
 export type { Reply } from "./reply.ts"
 export type { Options } from "./server.ts"
 
@@ -76,7 +77,7 @@ export type { Options } from "./server.ts"
  * One call of a REST activity. Its error hides the credentials that a server echoes, names only the origin of a whole
  * URL, and never holds the body of a successful reply.
  */
-export type Call<A> = Effect.Effect<A, RestError | ActivityError, Executor>
+export type Call<A, R = Executor> = Effect.Effect<A, RestError | ActivityError, R>
 
 /**
  * Sends one request. `url` is added to the handler's `baseUrl`, unless it is a whole URL. An attempt has 30 seconds, or
@@ -103,23 +104,23 @@ export interface Method {
       Url,
       Given
     >
-  ): Call<Reply<A>>
+  ): Call<Reply<A>, ExecutorFor<Given>>
   <A, Url extends string = string, Given extends VerbOptions = {}>(
     url: CheckedUrl<Url, Given>,
     options: { readonly schema: Schema.Codec<A, unknown> } & CheckedOptions<VerbOptions, Url, Given>
-  ): Call<Reply<A | undefined>>
+  ): Call<Reply<A | undefined>, ExecutorFor<Given>>
   <Url extends string = string, Given extends VerbOptions = {}>(
     url: CheckedUrl<Url, Given>,
     options: { readonly as: "text" } & CheckedOptions<VerbOptions, Url, Given>
-  ): Call<Reply<string>>
+  ): Call<Reply<string>, ExecutorFor<Given>>
   <Url extends string = string, Given extends VerbOptions = {}>(
     url: CheckedUrl<Url, Given>,
     options: { readonly as: "bytes" } & CheckedOptions<VerbOptions, Url, Given>
-  ): Call<Reply<Uint8Array>>
+  ): Call<Reply<Uint8Array>, ExecutorFor<Given>>
   <Url extends string = string, Given extends VerbOptions = {}>(
     url: CheckedUrl<Url, Given>,
     options?: CheckedOptions<VerbOptions, Url, Given>
-  ): Call<Reply<unknown>>
+  ): Call<Reply<unknown>, ExecutorFor<Given>>
 }
 
 /** The activities for one API. */
@@ -142,7 +143,7 @@ export interface RestClient extends Readonly<Record<Verb, Method>> {
   >(
     url: CheckedUrl<Url, Given>,
     options: ChecksumOption<Sum> & CheckedOptions<DownloadOptions, Url, Given>
-  ) => Call<ResultOf<Transferred, Sum>>
+  ) => Call<ResultOf<Transferred, Sum>, ExecutorFor<Given>>
   /** The same activities for one tenant, whose options the handler looks up. Only the key is stored. */
   readonly for: (tenant: string) => RestClient
   /** Names the reply to a GET, for another client's `upload` or `put`. */
@@ -236,7 +237,7 @@ const clientOf = (
       const cleanup = discarding(activities.discard, destination, options)
       return Effect.flatMap(prepare("download", "get", url, options), (request) =>
         hidingRedacted(activities.download.execute({ request, destination }, callOptionsOf(options), cleanup), options)
-      ) as Call<never>
+      ) as Call<never, never>
     },
     file: (url: string, options: FileOptions = {}) => ({
       address: Effect.map(prepare("file", "get", url, options), (request) => ({
@@ -291,7 +292,8 @@ export const make = (name: string, options: ClientOptions = {}): RestClient => {
 /**
  * The handler for a client. Its options may come from an Effect, such as a `Config`, or from a function of the tenant.
  * Both are read again after an authentication failure. An invalid one fails the worker's Layer, unless it is a
- * tenant's. `download` and bodies with a `file` also need a `FileSystem`.
+ * tenant's. `download` and bodies with a `file` also need a `FileSystem`. The compiler asks for one if a handler in
+ * the same list makes such a call.
  *
  * This handler sends through any `HttpClient`. On Node, prefer `NodeRest.implement`: Node's `fetch` cuts a call that is
  * silent for 300 seconds, reports a proxy's 407 as a network error, drops or replaces `Host` and `Sec-Fetch-Mode`,
@@ -317,7 +319,7 @@ export const make = (name: string, options: ClientOptions = {}): RestClient => {
 export const implement = <E = never, R = never>(
   client: RestClient,
   options: OptionsSource<Options, E, R> = {}
-): Handler<NoInfer<E> | RestError, NoInfer<R> | HttpClient.HttpClient> =>
+): Handler<NoInfer<E> | RestError, NoInfer<R> | HttpClient.HttpClient, RestExecutor> =>
   implementWith(client, options, (given) =>
     openConnection(given, () =>
       Effect.map(given.client ? Effect.succeed(given.client) : HttpClient.HttpClient, makeTransport)

@@ -1,16 +1,11 @@
 // The mistakes in a call that the compiler can see. `request.ts` refuses the same ones at run time. A call is refused only
 // where it is certain to be wrong, so a `string`, a value that may be `undefined` and a type parameter all pass.
+import type { IfCertain, Inferring } from "../../internal/types.ts"
+import type { Executor } from "../../runtime/model/activity.ts"
+import type { DiskExecutor } from "../../runtime/model/marks.ts"
 
-/** A `Base`, from whose argument the compiler infers `T`. A plain `T` would switch off its check for misspelt options. */
-type Inferring<T, Base> = [T] extends [unknown] ? Base : T
-
-/**
- * The text of a mistake, which no argument fits, or `unknown` if there is none. While `Mistake` depends on a type parameter,
- * the compiler takes the index for a `string`. A conditional type would refuse every argument then.
- */
-type Refusing<Mistake> = (Record<string, unknown> & { mistake: Mistake })[[Mistake] extends [never]
-  ? string
-  : "mistake"]
+/** The text of a mistake, which no argument fits, or `unknown` if there is none. */
+type Refusing<Mistake> = IfCertain<Mistake, unknown>
 
 /** The keys under which an object is certain to have a value. */
 type GivenKeys<T, Key = keyof T> = Key extends keyof T
@@ -83,3 +78,10 @@ export type CheckedOptions<Options, Url extends string, Given> = Inferring<Given
     | SeveralBodies<GivenKeys<Given, Body>>
     | BodyOfGet<Given>
   >
+
+/** What a call with the `Given` options requires. One that names a task list uses the disk of another worker. */
+export type ExecutorFor<Given> = Given extends { readonly taskList: string }
+  ? Executor
+  : Given extends { readonly to: string } | { readonly file: string }
+    ? DiskExecutor
+    : Executor

@@ -5,9 +5,9 @@
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { checkOptionNames } from "../../internal/options.ts"
-import type { Executor } from "../../runtime/model/activity.ts"
 import type { ActivityError } from "../../runtime/model/ActivityError.ts"
 import { callOptionNames, type CallOptions } from "../../runtime/model/definition.ts"
+import type { StreamExecutor } from "../../runtime/model/marks.ts"
 import type { SftpError } from "../../runtime/model/ServiceErrors.ts"
 import { checkAmong, withoutNames } from "../sftp/checkCall.ts"
 import type { Call } from "../sftp/options.ts"
@@ -42,11 +42,11 @@ export interface S3 extends Pick<Sftp.Sftp, "watched"> {
   /** An object's bytes, as fast as they are taken. It works inside a handler or under `Activity.layerLocal`. */
   readonly stream: (
     options: Omit<Sftp.StreamOptions, "window">
-  ) => Stream.Stream<Uint8Array, SftpError | ActivityError, Executor>
+  ) => Stream.Stream<Uint8Array, SftpError | ActivityError, StreamExecutor>
   /** Writes a stream to an object, which appears only once it is whole. It works where `stream` does. */
   readonly writeStream: <E = never, R = never, Sum extends boolean = false>(
     options: WriteStreamOptions<E, R> & Sftp.ChecksumOption<Sum>
-  ) => Effect.Effect<Result<Sum>, SftpError | ActivityError | E, Executor | R>
+  ) => Effect.Effect<Result<Sum>, SftpError | ActivityError | E, StreamExecutor | R>
   /**
    * Sends a file of any size, from the local disk or from another client's `file`. A retry resumes. If the source has
    * changed, which an object's ETag shows, the retry starts over. An upload buffers about 50 MiB, and more for an

@@ -8,10 +8,10 @@ import * as Predicate from "effect/Predicate"
 import type * as Stream from "effect/Stream"
 import { defined } from "../../internal/options.ts"
 import { field } from "../../internal/errors.ts"
-import type { Executor } from "../../runtime/model/activity.ts"
 import type { ActivityError } from "../../runtime/model/ActivityError.ts"
 import type { CallOptions } from "../../runtime/model/definition.ts"
 import type { Handler } from "../../runtime/model/handler.ts"
+import type { StreamExecutor } from "../../runtime/model/marks.ts"
 import { SftpError } from "../../runtime/model/ServiceErrors.ts"
 import { fromContent, toContent } from "../content.ts"
 import { forTenant } from "../tenants.ts"
@@ -85,7 +85,7 @@ export interface Sftp extends Watchable {
    * continues where the stream was, and a slow reader does not time it out. If the file changes, the stream fails with
    * `SOURCE_CHANGED`, at the latest at its end.
    */
-  readonly stream: (options: StreamOptions) => Stream.Stream<Uint8Array, SftpError | ActivityError, Executor>
+  readonly stream: (options: StreamOptions) => Stream.Stream<Uint8Array, SftpError | ActivityError, StreamExecutor>
   /**
    * Writes a stream to a file, which appears only once it is whole. It works where `stream` does. If the Stream fails,
    * the call fails with that error. A Stream that gives nothing for 30 seconds is a heartbeat timeout.
@@ -97,7 +97,7 @@ export interface Sftp extends Watchable {
     Reply extends ReplyPlace | undefined = undefined
   >(
     options: WriteStreamOptions<E, R> & ChecksumOption<Sum> & ReplyOption<Reply>
-  ) => Effect.Effect<ResultOf<Transferred, Sum, Reply>, SftpError | ActivityError | E, Executor | R>
+  ) => Effect.Effect<ResultOf<Transferred, Sum, Reply>, SftpError | ActivityError | E, StreamExecutor | R>
   /** Sends a file of any size, from the local disk or from another client's `file`. A retry resumes. */
   readonly upload: {
     <E, Sum extends boolean = false, Reply extends ReplyPlace | undefined = undefined>(

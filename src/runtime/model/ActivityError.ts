@@ -148,6 +148,9 @@ export class ActivityError extends Schema.TaggedError<ActivityError>()("Activity
   /** What happened, its likely cause and the fix. History keeps it, so a replay sees the same words. */
   message: Schema.String
 }) {
+  /** Only for the compiler, which tells the types in `marks.ts` apart by it. */
+  declare readonly "~unmarked"?: true
+
   /** The category of `reason`. An outer activity retries by it. */
   get category(): Category {
     return factsOf(this.reason).category

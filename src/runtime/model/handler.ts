@@ -1,8 +1,10 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import type { Executor } from "./activity.ts"
 import type { Attempt } from "./attempt.ts"
 import type { ActivityDefinition, WorkflowDefinition } from "./definition.ts"
 import type { Hook } from "./hook.ts"
+import type { DiskFor } from "./marks.ts"
 import type { Retention } from "./retention.ts"
 
 /** An activity with its code. */
@@ -26,7 +28,9 @@ export interface Startup {
 export type Code = ActivityCode | WorkflowCode | Startup | Hook
 
 /** The code of one or more activities or workflows. Setting it up may fail with `E`, and it needs the services `R`. */
-export interface Handler<out E = never, out R = never> {
+export interface Handler<out E = never, out R = never, out Marks = Executor> {
+  /** Only for the compiler, which learns from it whether a worker needs a `FileSystem`. */
+  readonly "~marks"?: Marks
   /** Runs once for each worker that has this handler, and lives as long as that worker. */
   readonly build: Effect.Effect<ReadonlyArray<Code>, E, R | Scope.Scope>
 }
@@ -38,7 +42,9 @@ export type Handlers = ReadonlyArray<Handler<unknown, unknown>>
 export type ErrorOf<H extends Handlers> = Effect.Error<H[number]["build"]>
 
 /** The services that a list of handlers needs. */
-export type ServicesOf<H extends Handlers> = Exclude<Effect.Services<H[number]["build"]>, Scope.Scope>
+export type ServicesOf<H extends Handlers> =
+  | Exclude<Effect.Services<H[number]["build"]>, Scope.Scope>
+  | DiskFor<NonNullable<H[number]["~marks"]>>
 
 /** Options that are given directly, or by an Effect such as a `Config`. */
 export type Configured<Options, E, R> = Options | Effect.Effect<Options, E, R>

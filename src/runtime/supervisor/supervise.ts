@@ -13,6 +13,7 @@ import type { ActivityError } from "../model/ActivityError.ts"
 import type { Attempt, CurrentAttempt } from "../model/attempt.ts"
 import { CurrentRun } from "../model/CurrentRun.ts"
 import { type CallOptions, type Settings, toSettings } from "../model/definition.ts"
+import type { SuperviseError } from "../model/marks.ts"
 import { newKeys } from "./LiveAttempt.ts"
 import { type LocalCall, retryLocally } from "./retry.ts"
 import { Stopped } from "./runAttempt.ts"
@@ -34,7 +35,7 @@ export interface SuperviseOptions<E, E2 = never, R2 = never> extends Omit<
 }
 
 /** A supervised Effect. Its attempts get their `Scope` and `CurrentAttempt` from the supervisor. */
-export type Supervised<A, E, R> = Effect.Effect<A, E | ActivityError, Exclude<R, CurrentAttempt | Scope.Scope>>
+export type Supervised<A, E, R> = Effect.Effect<A, E | SuperviseError, Exclude<R, CurrentAttempt | Scope.Scope>>
 
 const isPassedOn = (cause: Cause.Cause<unknown>): boolean => !(Cause.squash(cause) instanceof Stopped)
 
@@ -63,7 +64,7 @@ export const superviseWith = <A, E, R, Checkpoint = unknown, E2 = never, R2 = ne
   run: (attempt: Attempt<Checkpoint>) => Effect.Effect<A, E, R>
 ): Supervised<A, E | E2, R | R2> => {
   let settings: Settings | undefined
-  return Effect.withFiber((fiber) => {
+  return Effect.withFiber((fiber): Supervised<A, E | E2, R | R2> => {
     const { name, retry } = options
     if (Context.getOrUndefined(fiber.context, CurrentRun) !== undefined) {
       throw new Error(
