@@ -23,6 +23,7 @@ import {
 } from "./definition.ts"
 import type { ActivityCode, Handler } from "./handler.ts"
 import type { Limit } from "./limit.ts"
+import type { MarksOf } from "./marks.ts"
 
 /** Cleans up after a call that has finally failed or been interrupted, given the last checkpoint that it left. */
 export type Cleanup = (checkpoint: unknown) => Effect.Effect<void>
@@ -38,7 +39,10 @@ export class Executor<_Fix = "call it in a workflow, or provide Activity.layerLo
       cleanup?: Cleanup
     ): Effect.Effect<unknown, unknown>
   }
->()("effect-pulse/Activity/Executor") {}
+>()("effect-pulse/Activity/Executor") {
+  /** Only for the compiler, which tells the types in `marks.ts` apart by it. */
+  declare readonly "~unmarked"?: true
+}
 
 /** The services that the runtime gives to an activity's code, so a worker does not have to provide them. */
 export type Provided = CurrentAttempt | Executor | Scope.Scope
@@ -91,7 +95,7 @@ export interface Callable<
    */
   readonly implement: <R = never>(
     run: (payload: Payload, attempt: Attempt<Checkpoint>) => Effect.Effect<Success, unknown, R>
-  ) => Handler<never, Exclude<R, Provided>>
+  ) => Handler<never, Exclude<R, Provided>, MarksOf<R>>
 }
 
 /** An activity's Schemas and defaults. */

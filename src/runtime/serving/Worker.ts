@@ -18,6 +18,7 @@ import { builtInHandlers } from "./builtIn.ts"
 import { failingHooks } from "./checkHooks.ts"
 
 export type { WorkerOptions } from "../contract/workerOptions.ts"
+export type { DiskFor } from "../model/marks.ts"
 export type { Code, Configured, ErrorOf, Handler, Handlers, ServicesOf } from "../model/handler.ts"
 
 /** What a worker runs, and how much of it at once. */
