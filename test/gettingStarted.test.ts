@@ -1,20 +1,11 @@
 // Follows docs/getting-started.md: its files are written as they stand, and its commands are typed into one shell.
 import { spawn } from "node:child_process"
-import { once } from "node:events"
 import { mkdirSync, readdirSync, symlinkSync } from "node:fs"
-import { createServer } from "node:net"
 import { expect, it, onTestFinished, vi } from "vitest"
 import { pages } from "./support/docs.ts"
 import { folderWith } from "./support/files.ts"
 import { bareEnv, root, run } from "./support/processes.ts"
-
-const freePort = async () => {
-  const server = createServer().listen(0, "127.0.0.1")
-  await once(server, "listening")
-  const { port } = server.address()
-  await once(server.close(), "close")
-  return port
-}
+import { freePort } from "./support/ports.ts"
 
 const port = await freePort()
 const page = pages["docs/getting-started.md"].replaceAll("3000", port)

@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process"
 import { once } from "node:events"
-import { freePort } from "../../test/support/postgres.ts"
+import { freePort } from "../../test/support/ports.ts"
 import { inFolder } from "./places.ts"
 
 /** Runs a new Valkey on loopback, which syncs every write to disk before it answers. */

@@ -4,7 +4,7 @@ import { checkCount } from "../internal/checks.ts"
 import { Engine } from "../runtime/contract/service.ts"
 import { describeStep } from "../runtime/decider/matching.ts"
 import type { Consent } from "../runtime/decider/resumePoint.ts"
-import { isRequest } from "../runtime/model/history.ts"
+import { isOpeningEvent } from "../runtime/model/history.ts"
 import * as Runs from "../runtime/Runs.ts"
 import { checkbox } from "./action.ts"
 import { type Content, markup } from "./html.ts"
@@ -51,11 +51,11 @@ export const resume: RunAction = {
     const [{ hurdles, prospect }, step] = [yield* hurdlesOf(run), failedStepOf(run)]
     const linked = (message: string): Content => withRunLinks(message, run.parent === undefined ? [] : [run.parent])
     if (typeof prospect === "object") return { effect: linked(prospect.message), confirm: false }
-    const request = (yield* Runs.history(run.id)).findLast((event) => isRequest(event) && event.step === step)
+    const opening = (yield* Runs.history(run.id)).findLast((event) => isOpeningEvent(event) && event.step === step)
     const options = prospect === "unknown" ? (Object.keys(confirmations) as Array<keyof Consent>) : [...hurdles.keys()]
     return {
       effect: [
-        `The run goes on from ${request ? describeStep(request) : "its failed step"}, with fresh retries. Steps that had succeeded before do not run again.`,
+        `The run goes on from ${opening ? describeStep(opening) : "its failed step"}, with fresh retries. Steps that had succeeded before do not run again.`,
         hurdles.size > 0
           ? markup` <b>It will be refused unless you confirm what follows.</b>`
           : prospect === "unknown" && " The engine cannot tell now whether it would refuse that."

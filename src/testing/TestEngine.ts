@@ -86,7 +86,7 @@ const whatIsAwaited: Effect.Effect<Array<string>, never, Engine> = Effect.gen(fu
   for (const run of yield* engine.list({ status: "running", limit: 10 })) {
     const { id } = run
     const events = yield* engine.history(id)
-    const { abandonedSignals, awaitedSignals } = stepsAfter(inEffect(events).entries)
+    const { abandonedSignals, awaitedSignals } = stepsAfter(inEffect(events).events)
     if (awaitedSignals.length > 0 && scheduleOf(run) === undefined)
       lines.push(`Run "${id}" waits for ${awaitedSignals.map(describeSignal).join(" or ")}.`)
     for (const signal of new Set(unanswered(events)))

@@ -9,7 +9,7 @@ import { join } from "node:path"
 import { vi } from "vitest"
 import { findProftpdModules, provide } from "../../scripts/tools.js"
 import { root as project } from "../support/processes.ts"
-import { freePort } from "../support/sockets.ts"
+import { freePort } from "../support/ports.ts"
 import { keygen, startSshd } from "../support/sshd.ts"
 
 provide(["rclone", "asyncssh", "proftpd"], join(project, ".tools"))

@@ -2,9 +2,9 @@
 import { execFileSync, spawn } from "node:child_process"
 import { once } from "node:events"
 import { chownSync, mkdtempSync, rmSync, writeFileSync } from "node:fs"
-import { createServer } from "node:net"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
+import { freePort } from "./ports.ts"
 
 /** Both refuse to run as root. They keep the right to read, because their programs may be in root's own folders. */
 const unprivileged = (program, args) =>
@@ -29,14 +29,6 @@ const newFolder = () => {
   const folder = mkdtempSync(join(tmpdir(), "pulse-postgres-"))
   own(folder)
   return folder
-}
-
-export const freePort = async () => {
-  const probe = createServer()
-  await once(probe.listen(0, "127.0.0.1"), "listening")
-  const { port } = probe.address()
-  await once(probe.close(), "close")
-  return port
 }
 
 /** Runs a server in a folder with these files, until its log says `ready`. */

@@ -7,7 +7,7 @@ import { onTestFinished, vi } from "vitest"
 import { provide } from "../../scripts/tools.js"
 import { folderWith } from "./files.ts"
 import { root } from "./processes.ts"
-import { freePort } from "./sockets.ts"
+import { freePort } from "./ports.ts"
 
 const start = async (port, program, args) => {
   const child = spawn(program, args.map(String), { stdio: "ignore" })

@@ -18,15 +18,6 @@ export const listen = async (server) => {
   return { port: server.address().port, sockets }
 }
 
-/** A port on which nothing listens. */
-export const freePort = async () => {
-  const server = createServer()
-  await once(server.listen(0, "127.0.0.1"), "listening")
-  const { port } = server.address()
-  await once(server.close(), "close")
-  return port
-}
-
 /** An HTTP server that records its requests. `answer` gets the response, the request and the request's number. */
 export const httpServer = async (answer, create = createHttpServer) => {
   const requests = []

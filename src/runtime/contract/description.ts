@@ -81,7 +81,7 @@ const toReported = (
 
 /** The steps that a run has open. */
 export const openSteps = (run: Pick<RunSummary, "status">, events: ReadonlyArray<Event>): Steps =>
-  stepsAfter(run.status === "running" || run.status === "parked" ? inEffect(events).entries : [])
+  stepsAfter(run.status === "running" || run.status === "parked" ? inEffect(events).events : [])
 
 /** A run, with what it is waiting for or how it ended. */
 export const describeRun = (

@@ -6,7 +6,7 @@ import { isMishap, noSkips, type Period, type SkipEntry, trimmed } from "./skips
 import { type Due, pauseSkipped, type State } from "./state.ts"
 
 /** A backfill's time. With `force` it has every tick of that time, whatever the record says. */
-export interface Request extends Period {
+export interface Backfill extends Period {
   readonly force?: boolean
 }
 
@@ -34,18 +34,18 @@ const outside = ({ from, to }: Period, taken: Period): Array<Period> =>
   ].filter((period) => !isEmpty(period))
 
 /** The spans that a backfill adds to what is due, oldest first, and the state that has them. */
-export const backfilled = (given: State, request: Request): { readonly added: Array<Due>; readonly state: State } => {
+export const backfilled = (given: State, backfill: Backfill): { readonly added: Array<Due>; readonly state: State } => {
   const state = pauseSkipped(dropSkipped(given))
   const { due = [], now: since = 0, plan, skips = noSkips } = state
-  const parts = skips.latest.map((entry) => partition(entry, plan, request))
+  const parts = skips.latest.map((entry) => partition(entry, plan, backfill))
   const taken = parts.flatMap(({ within }) => within)
-  const periods = request.force
-    ? [request]
-    : skips.unmade.map(({ from, to }) => ({ from: Math.max(from, request.from), to: Math.min(to, request.to) }))
+  const periods = backfill.force
+    ? [backfill]
+    : skips.unmade.map(({ from, to }) => ({ from: Math.max(from, backfill.from), to: Math.min(to, backfill.to) }))
   const added = [
     ...periods.flatMap(({ from, to }) => spanUpTo(plan, tickAfter(plan, from - 1), to) ?? []),
     ...taken.flatMap(({ from, times = plan, to }) =>
-      request.force && haveSameTicks(times, plan) ? [] : { first: from, last: to, times: toTimes(times) }
+      backfill.force && haveSameTicks(times, plan) ? [] : { first: from, last: to, times: toTimes(times) }
     )
   ]
     .map((span): Due => ({ times: toTimes(plan), ...span, isBackfill: true, since }))
@@ -56,7 +56,7 @@ export const backfilled = (given: State, request: Request): { readonly added: Ar
     count: skips.count - countOf(taken),
     latest: parts.flatMap((part) => part.outside),
     streak: Math.max(0, skips.streak - countOf(taken.filter(isMishap))),
-    unmade: skips.unmade.flatMap((period) => outside(period, request))
+    unmade: skips.unmade.flatMap((period) => outside(period, backfill))
   })
   return { added, state: { ...state, due: [...due, ...added], skips: left } }
 }
