@@ -180,7 +180,7 @@ export const explainRun = (facts: RunFacts): Explanation => {
   const lanes = isPastTimeout
     ? lanesOf({ ...run, endedAt: events[timeout]!.at }, events.slice(0, timeout), now)
     : allLanes
-  const fatal = run.status === "failed" ? fatalFailure(inEffect(events).entries, outcome!)?.[1] : undefined
+  const fatal = run.status === "failed" ? fatalFailure(inEffect(events).events, outcome!)?.[1] : undefined
   const fatalLane = fatal && "step" in fatal ? laneOf(lanes, fatal.step) : undefined
   const isBlocking = (lane: Lane): boolean =>
     lane === fatalLane || (lane.state === "open" && (outcome === undefined || run.status === "timedOut"))

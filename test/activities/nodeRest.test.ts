@@ -9,7 +9,8 @@ import { expect, it, onTestFinished, vi } from "vitest"
 import { Api, failureOf, withApi, withNodeApi } from "../support/clients.ts"
 import { folderWith } from "../support/files.ts"
 import { httpProxy, socksProxy } from "../support/proxies.ts"
-import { freePort, httpServer, json } from "../support/sockets.ts"
+import { freePort } from "../support/ports.ts"
+import { httpServer, json } from "../support/sockets.ts"
 import { startSshd } from "../support/sshd.ts"
 
 const get = Effect.map(Api.get("/a?b=c", { retry: RetryPolicy.none }), ({ body }) => body)

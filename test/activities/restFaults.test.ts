@@ -10,7 +10,8 @@ import { TestEngine, TestRest } from "effect-pulse/testing"
 import { Api, failureOf, platform, withApi } from "../support/clients.ts"
 import { selfSigned } from "../support/certificate.ts"
 import { folderWith, hash, noise } from "../support/files.ts"
-import { freePort, httpServer, json } from "../support/sockets.ts"
+import { freePort } from "../support/ports.ts"
+import { httpServer, json } from "../support/sockets.ts"
 import { exactly, now } from "../support/world.ts"
 
 const drip = (response, chunk, every) => {

@@ -8,7 +8,8 @@ import { RetryPolicy } from "effect-pulse"
 import { startSftpServer } from "../../examples/servers/sftp.ts"
 import { Bank, failureOf, withBank } from "../support/clients.ts"
 import { folderWith } from "../support/files.ts"
-import { freePort, listen, proxyTo } from "../support/sockets.ts"
+import { freePort } from "../support/ports.ts"
+import { listen, proxyTo } from "../support/sockets.ts"
 import { keygen, startSshd } from "../support/sshd.ts"
 
 let sshd

@@ -9,7 +9,8 @@ import { Bank, failureOf, withBank } from "../support/clients.ts"
 import { folderWith, hash, noise } from "../support/files.ts"
 import { root } from "../support/processes.ts"
 import { httpProxy, socksProxy } from "../support/proxies.ts"
-import { freePort, proxyTo } from "../support/sockets.ts"
+import { freePort } from "../support/ports.ts"
+import { proxyTo } from "../support/sockets.ts"
 import { startSshd } from "../support/sshd.ts"
 
 let sshd, jump

@@ -13,7 +13,7 @@ import { folderWith, noise } from "../support/files.ts"
 import { clientOn, connectTo, quick, running, until, workerOn } from "../support/hosted.ts"
 import { startPgBouncer, startPostgres } from "../support/postgres.ts"
 import { run, succeeded } from "../support/processes.ts"
-import { freePort } from "../support/sockets.ts"
+import { freePort } from "../support/ports.ts"
 import { newSchema } from "../support/stores.ts"
 
 const direct = inject("postgresUrl")

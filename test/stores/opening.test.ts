@@ -15,7 +15,8 @@ import { makeSqlStore } from "../../src/stores/sql/store.ts"
 import { engineFor, readLedger, Steps, stepsHandler, workHandler } from "../support/app.ts"
 import { failureOf } from "../support/clients.ts"
 import { folderWith, noise } from "../support/files.ts"
-import { freePort, listen } from "../support/sockets.ts"
+import { freePort } from "../support/ports.ts"
+import { listen } from "../support/sockets.ts"
 import { newSchema } from "../support/stores.ts"
 
 const open = (place) => Effect.runPromise(Effect.provide(Runs.list(), engineFor(place)))

@@ -8,8 +8,7 @@ import { removeCredentials, removeOwnQuery, resolveUrl, type Server } from "./se
 import type { Hop } from "./transport.ts"
 
 /** The error for a next page that is not fetched. */
-export const badLink = (message: string): RestError =>
-  new RestError({ category: "CLIENT_ERROR", code: "BAD_LINK", message })
+const badLink = (message: string): RestError => new RestError({ category: "CLIENT_ERROR", code: "BAD_LINK", message })
 
 /**
  * The URL and headers of a request. A page after the first follows the rules of a redirect. Throws a `RestError` if it

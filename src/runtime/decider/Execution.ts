@@ -3,12 +3,12 @@ import type * as Schema from "effect/Schema"
 import type { Codec } from "../model/codec.ts"
 import { currentFormat } from "../model/formats/rules.ts"
 import {
-  type Entry,
   type Event,
   eventLimit,
   type EventOf,
-  isRequest,
-  type Request,
+  isOpeningEvent,
+  type OpeningEvent,
+  type PositionedEvent,
   type SignalMessage
 } from "../model/history.ts"
 import type { RunInput } from "../model/messages.ts"
@@ -63,7 +63,7 @@ export class Execution {
   #position: number
   readonly #fullAt: number
   /** A resume that is not carried out yet, the events that it has voided, and the keys of the answered requests. */
-  #resumed: readonly [EventOf<"Resumed">, Array<Entry>, Set<string>] | undefined
+  #resumed: readonly [EventOf<"Resumed">, Array<PositionedEvent>, Set<string>] | undefined
   readonly #resumedAt: number | undefined
   /** The body has been given all inputs and timers up to this time. */
   #reached: number
@@ -76,15 +76,15 @@ export class Execution {
    */
   constructor(options: ExecutionOptions, history: ReadonlyArray<Event>, replayed?: Replay) {
     const effective = inEffect(history)
-    const [position, last] = effective.entries.at(-1)!
+    const [position, last] = effective.events.at(-1)!
     this.#options = options
     this.#position = position + 1
     this.#reached = last.at
     this.#resumedAt = lastResumedAt(history)
     this.#fullAt = this.#position - history.length + eventLimit - 1
     this.#calls = effective.voided.length > 0 ? new Calls(history) : undefined
-    this.#voidedCalls = this.#calls ? voidedCalls(this.#calls, effective.entries) : []
-    this.#replay = replayed ?? replay(options, effective.entries)
+    this.#voidedCalls = this.#calls ? voidedCalls(this.#calls, effective.events) : []
+    this.#replay = replayed ?? replay(options, effective.events)
     this.steps = this.#replay.steps
     this.started = this.#replay.started
     this.#replay.decider.isHistoryLong = () => options.isLong(this.length)
@@ -327,7 +327,7 @@ export class Execution {
     const jobDueAt = Math.max(started.startAt ?? started.at, this.#resumedAt ?? 0, this.#options.dueAt ?? 0)
     const dueAt = started.job && command._tag === "ScheduleActivity" ? jobDueAt : at
     const event = toEvent(command, dueAt, this.#options, started, this.#replay.decider.published.labels)
-    if (this.#voidedCalls.length > 0 && isRequest(event)) return this.#callAgain(command, event)
+    if (this.#voidedCalls.length > 0 && isOpeningEvent(event)) return this.#callAgain(command, event)
     if (event._tag === "ActivityCancelRequested") {
       const open = this.steps.activities.get(event.step)!
       if (this.#advance.schedule.delete(open)) this.#immediate.push({ _tag: "ActivityCancelled", at, step: event.step })
@@ -336,17 +336,17 @@ export class Execution {
     this.#record(event)
   }
 
-  #callAgain(command: Command, event: Request): void {
+  #callAgain(command: Command, event: OpeningEvent): void {
     const index = this.#voidedCalls.findIndex((call) => isSameCall(call, command))
     if (index === -1) return this.#record(event)
     const call = this.#voidedCalls.splice(index, 1)[0]!
-    const { checkpoint, id, key, request } = call
+    const { checkpoint, id, key, opening } = call
     // The repeated call keeps the key that it had before the resume, and takes over no other call's key.
-    const { callKey: _, ...asked } = event as Request & { callKey?: string }
+    const { callKey: _, ...asked } = event as OpeningEvent & { callKey?: string }
     const had = {
-      ...("id" in request && { id: request.id }),
-      ...("callKey" in request && { callKey: request.callKey }),
-      ...(request._tag === "ActivityScheduled" && { firstTriedAt: request.firstTriedAt ?? request.at })
+      ...("id" in opening && { id: opening.id }),
+      ...("callKey" in opening && { callKey: opening.callKey }),
+      ...(opening._tag === "ActivityScheduled" && { firstTriedAt: opening.firstTriedAt ?? opening.at })
     }
     this.#record({ ...asked, call: id, ...had, ...(key !== undefined && { key }) })
     const kept = this.#calls!.keptEnd(call, id)

@@ -2,7 +2,7 @@ import { dropWhile } from "effect/Array"
 import { isSameData } from "../../internal/roundTrip.ts"
 import { orWithRoundedIntegers } from "../model/formats/format1Integers.ts"
 import { rulesOf } from "../model/formats/rules.ts"
-import type { Entry, Event, EventOf } from "../model/history.ts"
+import type { Event, EventOf, PositionedEvent } from "../model/history.ts"
 import type { Command, UsedKey } from "./commands.ts"
 import { Decider, type DeciderOptions } from "./Decider.ts"
 import { jobCode } from "./jobCode.ts"
@@ -40,10 +40,10 @@ type UnseenByBody =
   | EventOf<"AttemptFailed" | "AttemptHandedOver" | "BackoffSkipped" | "ActivityReopened" | "ChildReopened">
 
 /**
- * A replay in progress. It yields each entry, and the caller passes the whole event back, so the entries may leave out
+ * A replay in progress. It yields each event, and the caller passes the whole event back, so the given events may leave out
  * large values.
  */
-export type Replaying<A> = Generator<Entry, A, Event>
+export type Replaying<A> = Generator<PositionedEvent, A, Event>
 
 /**
  * Makes an event share its command's payload if the two are equal, so that the open activity and the body hold one
@@ -69,11 +69,11 @@ export class Replay {
   readonly #options: ReplayOptions
 
   /** The events that follow the start. */
-  readonly #rest: Array<Entry>
+  readonly #rest: Array<PositionedEvent>
 
   /** Takes the events that are in effect. Nothing is replayed until `run` is called. */
-  constructor(options: ReplayOptions, entries: ReadonlyArray<Entry>, roundsIntegers: () => boolean) {
-    const [first, second] = entries
+  constructor(options: ReplayOptions, events: ReadonlyArray<PositionedEvent>, roundsIntegers: () => boolean) {
+    const [first, second] = events
     if (first?.[1]._tag !== "RunStarted") throw new Error("The run's history does not begin with RunStarted.")
     const continued = second?.[1]._tag === "ContinuedAsNew" ? second[1] : undefined
     this.#options = options
@@ -95,7 +95,7 @@ export class Replay {
     if (continued) this.steps.apply(continued.position, continued)
     for (const call of continued?.unfinished ?? []) this.decider.unfinished.add(call)
     // Skips leading `Resumed` events: a child that was cancelled before it began starts its body only after the resume.
-    this.#rest = dropWhile(entries.slice(continued ? 2 : 1), ([, { _tag }]) => _tag === "Resumed")
+    this.#rest = dropWhile(events.slice(continued ? 2 : 1), ([, { _tag }]) => _tag === "Resumed")
   }
 
   /** When the run continued as new, if its body is still to start afresh. */
@@ -118,8 +118,8 @@ export class Replay {
     const { at } = event
     const step = "step" in event ? event.step : 0
     const open = steps.activities.get(step)
-    const request = open ? undefined : (steps.children.get(step) ?? steps.outbound.get(step))?.requested
-    const id = request?._tag === "ChildRequested" ? request.id : (request?.to ?? "")
+    const opening = open ? undefined : (steps.children.get(step) ?? steps.outbound.get(step))?.requested
+    const id = opening?._tag === "ChildRequested" ? opening.id : (opening?.to ?? "")
     const checkpoint = "checkpoint" in event ? event.checkpoint : open?.checkpoint
     steps.apply(position, event)
     switch (event._tag) {
@@ -173,19 +173,19 @@ export class Replay {
   /** Replays the events. The commands that remain afterwards have not been recorded yet. */
   *run(): Replaying<void> {
     const { commands, sandbox } = this.decider
-    const entries = this.#rest.splice(0)
-    if (entries.length === 0) return
-    for (const [, event] of entries) {
+    const events = this.#rest.splice(0)
+    if (events.length === 0) return
+    for (const [, event] of events) {
       if (event._tag === "Patched") this.#patches.set(event.name, true)
       if (event._tag === "RequestAnswered" && !event.withdrawn) this.decider.answers.expect(event)
     }
     sandbox.replaying = true
-    this.begin(entries[0]![1].at)
+    this.begin(events[0]![1].at)
     let matched = 0
-    for (const entry of entries) {
-      const [position, outline] = entry
+    for (const positioned of events) {
+      const [position, outline] = positioned
       if (outline._tag === "Patched" || (outline._tag === "RequestAnswered" && !outline.withdrawn)) continue
-      const event = yield entry
+      const event = yield positioned
       const isCommand = recordsCommand(event)
       // Signals that come with a run's last write are recorded although its body has ended.
       const isLate = event._tag === "SignalReceived" && commands[matched]?._tag === "Finish"
@@ -223,24 +223,24 @@ export class Replay {
 
 function* replayOnce(
   options: ReplayOptions,
-  entries: ReadonlyArray<Entry>,
+  events: ReadonlyArray<PositionedEvent>,
   roundsIntegers: () => boolean
 ): Replaying<Replay> {
-  const made = new Replay(options, entries, roundsIntegers)
+  const made = new Replay(options, events, roundsIntegers)
   yield* made.run()
   return made
 }
 
 /** Replays the events that are in effect. */
-export const replaying = (options: ReplayOptions, entries: ReadonlyArray<Entry>): Replaying<Replay> =>
+export const replaying = (options: ReplayOptions, events: ReadonlyArray<PositionedEvent>): Replaying<Replay> =>
   orWithRoundedIntegers({
-    replay: (roundsIntegers) => replayOnce(options, entries, roundsIntegers),
+    replay: (roundsIntegers) => replayOnce(options, events, roundsIntegers),
     hasMatched: ({ decider }) => decider.sandbox.problem === undefined,
     hasOneTry: options.patched !== undefined
   })
 
-/** Runs `replaying` to its end, for entries that have all their values. */
-export const replay = (options: ReplayOptions, entries: ReadonlyArray<Entry>): Replay => {
-  const steps = replaying(options, entries)
+/** Runs `replaying` to its end, for events that have all their values. */
+export const replay = (options: ReplayOptions, events: ReadonlyArray<PositionedEvent>): Replay => {
+  const steps = replaying(options, events)
   for (let step = steps.next(); ; step = steps.next(step.value[1])) if (step.done) return step.value
 }

@@ -5,7 +5,7 @@ import { defaultPolicy } from "../../policy/make.ts"
 import type { RetryPolicy } from "../../policy/policy.ts"
 import type { FailedAttempt } from "../model/ActivityError.ts"
 import { mayHaveFed } from "../model/feed.ts"
-import { type Abandoned, type Event, type EventOf, isRequest, type Request } from "../model/history.ts"
+import { type Abandoned, type Event, type EventOf, isOpeningEvent, type OpeningEvent } from "../model/history.ts"
 import type { End } from "./calls.ts"
 import { FailedSteps, failureIn } from "./FailedSteps.ts"
 import { never, type Suspicion, suspicionAfter } from "./suspicion.ts"
@@ -85,8 +85,8 @@ export interface OpenSignal {
 /** A child to start or a signal to send. The run's owner repeats the request until it has an answer. */
 export type OutboundRequest = OpenChild | OpenSignal
 
-type ActivityEvent = Exclude<Extract<Event, { _tag: `${"Activity" | "Attempt" | "Backoff"}${string}` }>, Request>
-type ChildEvent = Exclude<Extract<Event, { _tag: `Child${string}` }>, Request>
+type ActivityEvent = Exclude<Extract<Event, { _tag: `${"Activity" | "Attempt" | "Backoff"}${string}` }>, OpeningEvent>
+type ChildEvent = Exclude<Extract<Event, { _tag: `Child${string}` }>, OpeningEvent>
 
 /** The open steps of a run: a fold over its history that needs none of its code. */
 export class Steps {
@@ -121,7 +121,7 @@ export class Steps {
   apply(position: number, event: Event): void {
     if (this.failed !== undefined && !this.cancelRequested) {
       if (event._tag === "TimerFired" || event._tag === "CancelRequested") this.failed.interrupted()
-      else if (isRequest(event) && !(event.finalizer || event.compensation || event.cleanup)) this.failed.movedOn()
+      else if (isOpeningEvent(event) && !(event.finalizer || event.compensation || event.cleanup)) this.failed.movedOn()
     }
     switch (event._tag) {
       case "ActivityScheduled":

@@ -1,6 +1,13 @@
 // What has become of each call in a run's whole history, voided events included.
 import type * as Schema from "effect/Schema"
-import { type Entry, type Event, type EventOf, isRequest, positioned, type Request } from "../model/history.ts"
+import {
+  type Event,
+  type EventOf,
+  isOpeningEvent,
+  type OpeningEvent,
+  positioned,
+  type PositionedEvent
+} from "../model/history.ts"
 
 const ends = [
   "ActivitySucceeded",
@@ -35,7 +42,7 @@ export const isSuccess = (end: End): boolean => !isFailure(end) && end._tag !== 
 export interface Call {
   /** The position of the event at which it was first asked for. */
   readonly id: number
-  request: Request
+  opening: OpeningEvent
   /** For a child, the key of its run. */
   key?: string
   /** The event of the call's success, or else its latest end. */
@@ -57,14 +64,14 @@ export class Calls {
 
   constructor(history: ReadonlyArray<Event>) {
     const byStep = new Map<number, Call>()
-    for (const entry of positioned(history)) {
-      const [position, event] = entry
-      if (isRequest(event)) {
+    for (const each of positioned(history)) {
+      const [position, event] = each
+      if (isOpeningEvent(event)) {
         const id = event.call ?? position
-        const call = Object.assign(this.byId.get(id) ?? { id }, { request: event, cancelledAt: undefined })
+        const call = Object.assign(this.byId.get(id) ?? { id }, { opening: event, cancelledAt: undefined })
         this.byId.set(id, call)
         byStep.set(event.step, call)
-      } else if ("step" in event && byStep.has(event.step)) this.#note(byStep.get(event.step)!, entry)
+      } else if ("step" in event && byStep.has(event.step)) this.#note(byStep.get(event.step)!, each)
     }
     this.#latestStanding = [...this.byId.values()].findLast(({ end }) => !(end && isFailure(end[1])))?.id ?? -1
   }
@@ -81,7 +88,7 @@ export class Calls {
     return isKept ? end : undefined
   }
 
-  #note(call: Call, [position, event]: Entry): void {
+  #note(call: Call, [position, event]: PositionedEvent): void {
     if ("checkpoint" in event) call.checkpoint = event.checkpoint!
     if (event._tag === "ChildStarted") call.key = event.key
     if (event._tag === "ActivityReopened" || event._tag === "ChildReopened") call.cancelledAt = undefined

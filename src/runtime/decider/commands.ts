@@ -9,7 +9,7 @@ import type { RetryPolicy } from "../../policy/policy.ts"
 import type { FailedAttempt } from "../model/ActivityError.ts"
 import type { Codec, CodecError, Encoded } from "../model/codec.ts"
 import type { Settings } from "../model/definition.ts"
-import type { Event, Outcome, Request } from "../model/history.ts"
+import type { Event, OpeningEvent, Outcome } from "../model/history.ts"
 import { type Labels, withLabels } from "../model/labels.ts"
 import { inLines, type InLines, linesHeldBy } from "../model/line.ts"
 import { inherit, type Precedence } from "../model/precedence.ts"
@@ -19,7 +19,7 @@ import type { FailureTracker } from "./FailureTracker.ts"
 import type { UnfinishedCalls } from "./UnfinishedCalls.ts"
 
 /** Marks a step as compensation, as part of a finalizer or as a clean-up, so that a resume knows whether to refuse. */
-export type StepFlags = Pick<Request, "compensation" | "finalizer" | "cleanup"> | undefined
+export type StepFlags = Pick<OpeningEvent, "compensation" | "finalizer" | "cleanup"> | undefined
 
 /** What a body asks for. */
 export type Command =

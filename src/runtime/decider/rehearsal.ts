@@ -61,9 +61,9 @@ export const workWithoutBody = (
   inbox: ReadonlyArray<RunInput>,
   options: { readonly drawWait: DrawWait; readonly isEncrypted?: boolean | undefined }
 ): Array<Work> => {
-  const { entries } = inEffect(history)
-  const steps = stepsAfter(entries)
-  let [position] = entries.at(-1)!
+  const { events } = inEffect(history)
+  const steps = stepsAfter(events)
+  let [position] = events.at(-1)!
   for (const input of inbox)
     for (const event of eventsFor(steps, input, input.at, options.drawWait)) steps.apply(++position, event)
   const start = history.findLast((event) => event._tag === "RunStarted" || event._tag === "ContinuedAsNew")!

@@ -1,6 +1,13 @@
 // A resume voids a run's events from its fatal failure on. The results of calls that took effect in those events are
 // kept.
-import { type Entry, type Event, type EventOf, isRequest, positioned, type SignalMessage } from "../model/history.ts"
+import {
+  type Event,
+  type EventOf,
+  isOpeningEvent,
+  positioned,
+  type PositionedEvent,
+  type SignalMessage
+} from "../model/history.ts"
 import type { Call, Calls } from "./calls.ts"
 import type { Command } from "./commands.ts"
 import { asksForSame } from "./matching.ts"
@@ -8,28 +15,28 @@ import { Steps } from "./Steps.ts"
 
 /** A history as the body sees it. */
 export interface InEffect {
-  readonly entries: Array<Entry>
+  readonly events: Array<PositionedEvent>
   /** What each resume has voided, oldest first. */
-  readonly voided: Array<Array<Entry>>
+  readonly voided: Array<Array<PositionedEvent>>
 }
 
 /** Leaves out what resumes have voided. */
 export const inEffect = (history: ReadonlyArray<Event>): InEffect => {
-  const result: InEffect = { entries: [], voided: [] }
-  for (const entry of positioned(history)) {
-    const [, event] = entry
+  const result: InEffect = { events: [], voided: [] }
+  for (const each of positioned(history)) {
+    const [, event] = each
     if (event._tag === "Resumed") {
-      result.voided.push(result.entries.splice(result.entries.findLastIndex(([position]) => position < event.from) + 1))
+      result.voided.push(result.events.splice(result.events.findLastIndex(([position]) => position < event.from) + 1))
     }
-    result.entries.push(entry)
+    result.events.push(each)
   }
   return result
 }
 
-/** The steps that are open after some entries. */
-export const stepsAfter = (entries: ReadonlyArray<Entry>): Steps => {
+/** The steps that are open after some events. */
+export const stepsAfter = (events: ReadonlyArray<PositionedEvent>): Steps => {
   const steps = new Steps()
-  for (const [position, event] of entries) steps.apply(position, event)
+  for (const [position, event] of events) steps.apply(position, event)
   return steps
 }
 
@@ -65,7 +72,7 @@ export const answeredIn = (history: ReadonlyArray<Event>): Set<string> =>
 /** The requests that a resume would bring to the body, although their callers have been told that the run had ended. */
 export const toWithdraw = (
   untaken: ReadonlyArray<SignalMessage>,
-  voided: ReadonlyArray<Entry>,
+  voided: ReadonlyArray<PositionedEvent>,
   answered: ReadonlySet<string>
 ): Array<SignalMessage> =>
   [...untaken, ...voided.flatMap(([, event]) => (event._tag === "SignalReceived" ? event : []))].filter(
@@ -80,7 +87,7 @@ export const reopening = (
   steps: Steps,
   calls: Calls,
   resumed: EventOf<"Resumed">,
-  voided: ReadonlyArray<Entry>,
+  voided: ReadonlyArray<PositionedEvent>,
   answered: ReadonlySet<string>,
   at: number
 ): Array<Event> => {
@@ -115,8 +122,8 @@ export const reopening = (
  * The calls in voided events that the body has not made again. A call that the body makes again keeps its key, its
  * result and its child run.
  */
-export const voidedCalls = (calls: Calls, entries: ReadonlyArray<Entry>): Array<Call> => {
-  const made = new Set(entries.flatMap(([position, event]) => (isRequest(event) ? (event.call ?? position) : [])))
+export const voidedCalls = (calls: Calls, events: ReadonlyArray<PositionedEvent>): Array<Call> => {
+  const made = new Set(events.flatMap(([position, event]) => (isOpeningEvent(event) ? (event.call ?? position) : [])))
   return [...calls.byId.values()].filter(({ id }) => !made.has(id))
 }
 
@@ -124,12 +131,12 @@ export const voidedCalls = (calls: Calls, entries: ReadonlyArray<Entry>): Array<
  * Whether a command repeats a call from before the resume. An idempotency key or a child's id counts if the body gives
  * one.
  */
-export const isSameCall = ({ request }: Call, command: Command): boolean => {
-  if (command._tag === "ScheduleActivity" && request._tag === "ActivityScheduled") {
-    const [key, before] = [command.settings.idempotencyKey, request.idempotencyKey]
-    if (key !== undefined && before !== undefined) return key === before && command.activity === request.activity
+export const isSameCall = ({ opening }: Call, command: Command): boolean => {
+  if (command._tag === "ScheduleActivity" && opening._tag === "ActivityScheduled") {
+    const [key, before] = [command.settings.idempotencyKey, opening.idempotencyKey]
+    if (key !== undefined && before !== undefined) return key === before && command.activity === opening.activity
   }
   const hasSameId =
-    command._tag !== "StartChild" || ("id" in request && (command.request.id ?? request.id) === request.id)
-  return hasSameId && asksForSame(request, command)
+    command._tag !== "StartChild" || ("id" in opening && (command.request.id ?? opening.id) === opening.id)
+  return hasSameId && asksForSame(opening, command)
 }

@@ -1,6 +1,6 @@
 // Finds the point from which a failed run can be resumed, and refuses a resume that is not safe.
 import * as Result from "effect/Result"
-import { type Entry, type Event, isRequest, type Outcome, type Request } from "../model/history.ts"
+import { type Event, isOpeningEvent, type OpeningEvent, type Outcome, type PositionedEvent } from "../model/history.ts"
 import { describeSignal } from "../model/update.ts"
 import type { Reason } from "../model/WorkflowError.ts"
 import { Calls, type End, isCancelRequest, isSuccess } from "./calls.ts"
@@ -35,19 +35,19 @@ export const needing = (needs: keyof Consent, why: string, unless: string, value
 })
 
 /** The refusal for a run whose failure cannot be traced to a step. */
-const noFatalStep = (entries: ReadonlyArray<Entry>, outcome: Outcome, takesFromStep: boolean): Refusal => {
-  const last = failuresIn(entries).at(-1)?.[1]
-  const request = entries.find(
-    ([, event]) => isRequest(event) && last && "step" in last && event.step === last.step
+const noFatalStep = (events: ReadonlyArray<PositionedEvent>, outcome: Outcome, takesFromStep: boolean): Refusal => {
+  const last = failuresIn(events).at(-1)?.[1]
+  const opening = events.find(
+    ([, event]) => isOpeningEvent(event) && last && "step" in last && event.step === last.step
   )?.[1]
-  if (request === undefined || !isRequest(request))
+  if (opening === undefined || !isOpeningEvent(opening))
     return { message: "it did not fail by a step, so there is none to try again." }
   const why = namesStep(outcome)
     ? "it did not fail by a step, but by an error of its own after it had got over"
     : "an earlier release stored it without the step that it failed by, and it went on after"
-  const message = `${why} the failure of ${describeStep(request)}.`
+  const message = `${why} the failure of ${describeStep(opening)}.`
   return takesFromStep
-    ? needing("fromStep", message, "no later step has taken that one's place", request.step)
+    ? needing("fromStep", message, "no later step has taken that one's place", opening.step)
     : { message }
 }
 
@@ -63,14 +63,14 @@ const mayHaveWritten = (event: Event): boolean => {
 
 /** Why the events after a failure must not be voided, if that is so. */
 const whyUnsafe = (steps: Steps, later: ReadonlyArray<Event>, consent: Consent): Refusal | undefined => {
-  const requests = later.filter(isRequest)
-  const undo = requests.find(({ compensation }) => compensation)
+  const openings = later.filter(isOpeningEvent)
+  const undo = openings.find(({ compensation }) => compensation)
   if (undo)
     return {
       message: `compensation has undone earlier steps, with ${subjectOf(undo)![0]}. Start a new run.`,
       because: "compensated"
     }
-  const finalizer = consent.ignoreFinalizers ? undefined : requests.find((request) => request.finalizer)
+  const finalizer = consent.ignoreFinalizers ? undefined : openings.find((opening) => opening.finalizer)
   if (finalizer)
     return needing("ignoreFinalizers", `a finalizer has run ${subjectOf(finalizer)![0]}.`, "that undid nothing")
   const answer = later.filter((event) => event._tag === "RequestAnswered").find(({ withdrawn }) => !withdrawn)
@@ -84,7 +84,7 @@ const whyUnsafe = (steps: Steps, later: ReadonlyArray<Event>, consent: Consent):
   // run.
   const fired = later.findIndex(({ _tag }) => _tag === "TimerFired")
   const afterTimer = fired === -1 || consent.fromStep !== undefined ? [] : later.slice(fired)
-  const instead = afterTimer.find((event) => isRequest(event) && !event.finalizer)
+  const instead = afterTimer.find((event) => isOpeningEvent(event) && !event.finalizer)
   if (instead && afterTimer.some((event) => isCancelRequest(event) || event._tag === "SignalsAwaited"))
     return needing(
       "fromStep",
@@ -123,9 +123,9 @@ const neverBegan = (end: End): boolean =>
  * The steps that the body asked for after its failure, and that may have acted. Steps of finalizers are checked in
  * `whyUnsafe`.
  */
-const laterSteps = (later: ReadonlyArray<Entry>, calls: Calls): Array<Request> =>
+const laterSteps = (later: ReadonlyArray<PositionedEvent>, calls: Calls): Array<OpeningEvent> =>
   later.flatMap(([position, event]) => {
-    if (!isRequest(event) || event.finalizer || event.cleanup) return []
+    if (!isOpeningEvent(event) || event.finalizer || event.cleanup) return []
     const end = calls.byId.get(event.call ?? position)!.end?.[1]
     const wasDropped = end?._tag === "ActivityCancelled" && end.startedAt === undefined
     return end && (wasDropped || neverBegan(end)) ? [] : event
@@ -133,7 +133,7 @@ const laterSteps = (later: ReadonlyArray<Entry>, calls: Calls): Array<Request> =
 
 /** The first event that a resume voids, and the started children that must be resumed with the run. */
 export interface ResumePoint {
-  readonly from: Entry
+  readonly from: PositionedEvent
   readonly children: ReadonlyArray<Pick<OpenChild, "requested" | "task">>
 }
 
@@ -152,10 +152,10 @@ const childrenGoingOn = (steps: Steps, calls: Calls, from: number): Array<OpenCh
  * child's failure.
  */
 export const takesChildAlong = (history: ReadonlyArray<Event>, outcome: Outcome, childId: string): boolean => {
-  const { entries } = inEffect(history)
-  const from = fatalFailure(entries, outcome)
+  const { events } = inEffect(history)
+  const from = fatalFailure(events, outcome)
   if (from === undefined) return false
-  const steps = stepsAfter(entries.slice(0, entries.indexOf(from)))
+  const steps = stepsAfter(events.slice(0, events.indexOf(from)))
   return childrenGoingOn(steps, new Calls(history), from[0]).some(({ requested }) => requested.id === childId)
 }
 
@@ -176,32 +176,32 @@ export const resumePoint = (
   outcome: Outcome,
   { isChild, takesFromStep, ...consent }: ResumeQuestion
 ): Result.Result<ResumePoint, Refusal> => {
-  const { entries } = inEffect(history)
+  const { events } = inEffect(history)
   if (outcome._tag === "Aborted" && outcome.reason._tag === "HistoryTooLong")
     return Result.fail({ message: "its history is full." })
-  const cancellation = entries.find(([, { _tag }]) => _tag === "CancelRequested")
+  const cancellation = events.find(([, { _tag }]) => _tag === "CancelRequested")
   if (cancellation && !isChild) return Result.fail({ message: "it was being cancelled." })
   const fromStep = takesFromStep ? consent.fromStep : undefined
-  const fatal = fromStep === undefined ? fatalFailure(entries, outcome) : failureOf(entries, fromStep)
+  const fatal = fromStep === undefined ? fatalFailure(events, outcome) : failureOf(events, fromStep)
   // A child may have been failing already when its cancellation came.
   const from =
     cancellation && !(fatal && fatal[0] < cancellation[0] && outcome._tag === "Failed") ? cancellation : fatal
   if (from === undefined)
     return Result.fail(
       fromStep === undefined
-        ? noFatalStep(entries, outcome, takesFromStep)
+        ? noFatalStep(events, outcome, takesFromStep)
         : { message: `its step ${fromStep} has not failed.` }
     )
-  const index = entries.indexOf(from)
-  const steps = stepsAfter(entries.slice(0, index))
+  const index = events.indexOf(from)
+  const steps = stepsAfter(events.slice(0, index))
   const refusal = whyUnsafe(
     steps,
-    entries.slice(index).map(([, event]) => event),
+    events.slice(index).map(([, event]) => event),
     consent
   )
   if (refusal !== undefined) return Result.fail(refusal)
   const calls = new Calls(history)
-  const later = consent.keepLaterSteps ? [] : laterSteps(entries.slice(index), calls)
+  const later = consent.keepLaterSteps ? [] : laterSteps(events.slice(index), calls)
   if (later.length > 0) {
     const taken = `${later.slice(0, 3).map(describeStep).join(", ")}${later.length > 3 ? " and more" : ""}`
     const why = `since its failure it has gone on with ${taken}. A resume undoes none of that.`

@@ -18,7 +18,7 @@ import { Execution } from "../decider/Execution.ts"
 import { type Rehearsal, rehearse, workWithoutBody } from "../decider/rehearsal.ts"
 import { inEffect, stepsAfter } from "../decider/resume.ts"
 import { bodyKills } from "../findings/poison.ts"
-import { isRequest, positioned } from "../model/history.ts"
+import { isOpeningEvent, positioned } from "../model/history.ts"
 import { handlerOf } from "../model/job.ts"
 import { type Message, read } from "../model/messages.ts"
 import type { StoreError } from "../model/WorkflowError.ts"
@@ -73,9 +73,9 @@ const rehearseOwn = Effect.fnUntraced(function* (
 /** An outline leaves out large payloads, so the events of the open steps are read whole. */
 const historyWithOpenSteps = Effect.fnUntraced(function* (snapshot: RunSnapshot) {
   const { events, omitted } = yield* readOutline(pagesOf(snapshot), snapshot.events)
-  const steps = stepsAfter(inEffect(events).entries)
+  const steps = stepsAfter(inEffect(events).events)
   return yield* Effect.forEach(positioned(events), ([position, event]) =>
-    omitted.has(position) && isRequest(event) && steps.isOpen(event.step)
+    omitted.has(position) && isOpeningEvent(event) && steps.isOpen(event.step)
       ? Effect.map(
           briefly((store) => store.history(snapshot.key, position, position + 1)),
           ([text]) => read.event(text!)

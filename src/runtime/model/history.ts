@@ -33,7 +33,7 @@ const lines = { inOrder: Schema.optionalKey(InOrder), linesAbove: Schema.optiona
 const format = Schema.optionalKey(Schema.Int)
 
 /** What the events that begin an activity, a child or the sending of a signal have in common. */
-const request = {
+const opening = {
   at,
   step,
   /** Set if the step compensates for an earlier step. */
@@ -148,7 +148,7 @@ export const IfExists = Schema.Literals(["attach", "fail", "restartIfFailed", "r
 export type IfExists = typeof IfExists.Type
 
 /**
- * One entry in a run's history. A `step` is an activity, a timer, a child or the sending of a signal, numbered in the
+ * One event in a run's history. A `step` is an activity, a timer, a child or the sending of a signal, numbered in the
  * order that the body asked.
  */
 export const Event = Schema.Union([
@@ -176,7 +176,7 @@ export const Event = Schema.Union([
     keys: Schema.optionalKey(Schema.Array(Schema.String))
   }),
   Schema.TaggedStruct("ActivityScheduled", {
-    ...request,
+    ...opening,
     activity: Schema.String,
     ...Precedence.fields,
     payload: Schema.Json,
@@ -240,7 +240,7 @@ export const Event = Schema.Union([
   Schema.TaggedStruct("TimerCancelled", { at, step }),
 
   Schema.TaggedStruct("ChildRequested", {
-    ...request,
+    ...opening,
     workflow: Schema.String,
     job,
     labels,
@@ -265,7 +265,7 @@ export const Event = Schema.Union([
   Schema.TaggedStruct("ChildReopened", { at, step, key: text }),
 
   Schema.TaggedStruct("SignalRequested", {
-    ...request,
+    ...opening,
     to: Schema.String,
     signal: Schema.String,
     value: Schema.Json,
@@ -332,17 +332,17 @@ export type Event = typeof Event.Type
 export type EventOf<Tag extends Event["_tag"]> = Extract<Event, { readonly _tag: Tag }>
 
 /** An event that begins an activity, a child or the sending of a signal. */
-export type Request = EventOf<"ActivityScheduled" | "ChildRequested" | "SignalRequested">
+export type OpeningEvent = EventOf<"ActivityScheduled" | "ChildRequested" | "SignalRequested">
 
 /** Whether an event begins an activity, a child or the sending of a signal. */
-export const isRequest = (event: Event): event is Request =>
+export const isOpeningEvent = (event: Event): event is OpeningEvent =>
   event._tag === "ActivityScheduled" || event._tag === "ChildRequested" || event._tag === "SignalRequested"
 
 /** An event with its position in history. */
-export type Entry = readonly [position: number, event: Event]
+export type PositionedEvent = readonly [position: number, event: Event]
 
 /** Numbers the events that have been read from position `from` on. */
-export const positioned = (events: ReadonlyArray<Event>, from = 0): Array<Entry> =>
+export const positioned = (events: ReadonlyArray<Event>, from = 0): Array<PositionedEvent> =>
   events.map((event) => {
     if (event._tag === "ContinuedAsNew") from = event.position
     return [from++, event]

@@ -19,7 +19,7 @@ import { tickId, triggeredId } from "./ids.ts"
 import { isActive, readSchedule, sendOrder } from "./stored.ts"
 
 /** The error for a call that a schedule refuses. */
-export const invalid = (name: string, message: string): WorkflowError =>
+const invalid = (name: string, message: string): WorkflowError =>
   new WorkflowError({ id: schedulePrefix + oneLine(String(name)), reason: { _tag: "Invalid", message } })
 
 /** The error for a schedule that does not exist. */

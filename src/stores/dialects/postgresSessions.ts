@@ -46,7 +46,7 @@ type Statements = ReadonlyArray<Query>
 type Send<E = SqlError> = (statements: Statements) => Effect.Effect<ReadonlyArray<ReadonlyArray<Row>>, E>
 
 /** A server that once accepted writes has become read-only, so another server has probably replaced it. */
-export class Demoted extends Error {
+class Demoted extends Error {
   override readonly message = "the server has become read-only, as after a failover. Point the URL at the primary."
 }
 

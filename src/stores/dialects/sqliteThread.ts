@@ -13,7 +13,7 @@ import { type Answer, type Batch, type Sent, type WriterData, writerProgram } fr
 const resourceLimits = { maxYoungGenerationSizeMb: 6 }
 
 /** The writer thread of one store. It is started for the first batch that is large enough. */
-export class WriterThread {
+class WriterThread {
   readonly #workerData: WriterData
   readonly #numbers = new Map<string, number>()
   /** The callbacks that wait for an answer, in the order of their batches. */

@@ -202,9 +202,9 @@ export class Translation {
     const outcome = (ending && (plainOutcome(ending) ?? this.#abortedOutcome(ending, at))) ?? forgotten
     const resumed = resumedAt(this.events, resume.order, outcome, at)
     this.#add(resumed)
-    const { entries, voided } = inEffect(this.events)
-    this.#steps = stepsAfter(entries)
-    this.#lastStep = entries.reduce((last, [, each]) => ("step" in each ? Math.max(last, each.step) : last), 0)
+    const { events, voided } = inEffect(this.events)
+    this.#steps = stepsAfter(events)
+    this.#lastStep = events.reduce((last, [, each]) => ("step" in each ? Math.max(last, each.step) : last), 0)
     this.#add(...reopening(this.#steps, new Calls(this.events), resumed, voided.at(-1)!, answeredIn(this.events), at))
     this.isDetached ||= resume.order.isAlone === true
   }

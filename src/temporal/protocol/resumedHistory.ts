@@ -2,12 +2,18 @@
 import { failureOf } from "../../runtime/decider/fatalFailure.ts"
 import { inEffect } from "../../runtime/decider/resume.ts"
 import type { OpenActivity } from "../../runtime/decider/Steps.ts"
-import { type Entry, type Event, type EventOf, type Outcome, positioned } from "../../runtime/model/history.ts"
+import {
+  type Event,
+  type EventOf,
+  type Outcome,
+  positioned,
+  type PositionedEvent
+} from "../../runtime/model/history.ts"
 import { newCallKey, type RunInput } from "../../runtime/model/messages.ts"
 import type { ResumeOrder, ResumePlace } from "./resumeOrder.ts"
 
 /** The `step` by which an order names the first event that a resume voids. */
-export const stepOf = ([, event]: Entry): ResumePlace["step"] => ("step" in event ? event.step : null)
+export const stepOf = ([, event]: PositionedEvent): ResumePlace["step"] => ("step" in event ? event.step : null)
 
 /** The `Resumed` event that an order adds to a history. If the order's step has left no event, nothing is voided. */
 export const resumedAt = (
@@ -16,9 +22,9 @@ export const resumedAt = (
   outcome: Outcome,
   at: number
 ): EventOf<"Resumed"> => {
-  const { entries } = inEffect(history)
-  const first = step === null ? entries.find(([, { _tag }]) => _tag === "CancelRequested") : failureOf(entries, step)
-  const [from, failedAt] = first ? [first[0], first[1].at] : [entries.at(-1)![0] + 1, at]
+  const { events } = inEffect(history)
+  const first = step === null ? events.find(([, { _tag }]) => _tag === "CancelRequested") : failureOf(events, step)
+  const [from, failedAt] = first ? [first[0], first[1].at] : [events.at(-1)![0] + 1, at]
   return { _tag: "Resumed", at, from, paused: Math.max(0, at - failedAt), outcome, ...(policy && { policy }) }
 }
 

@@ -7,8 +7,8 @@ import { asRecorded, patched } from "./markers.ts"
 import { namesProblem } from "../protocol/names.ts"
 
 /**
- * The kinds of command, in the order in which waiting commands are sent. A record here is a memo, an answer or an
- * ending.
+ * The kinds of command, in the order in which waiting commands are sent. Markers store these names. The kind
+ * `"record"` is a command that opens no step: it writes a memo, an answer or an ending.
  */
 const kinds = ["record", "timer", "signal", "activity", "child"] as const
 type Kind = (typeof kinds)[number]
@@ -93,15 +93,15 @@ export class CommandBudget {
   }
 
   /**
-   * Reserves room for a record, after all earlier records. It returns a promise to wait for if the room is in a later
+   * Reserves room for a memo, an answer or an ending, in the order of the calls. It returns a promise to wait for if the room is in a later
    * workflow task.
    */
   reserve(values: unknown): Promise<void> | undefined {
     return this.#awaitRoom("record", values)
   }
 
-  /** Writes a record now, or once there is room. */
-  record(values: unknown, write: () => void): void {
+  /** Writes a memo or an answer now, or once there is room. */
+  write(values: unknown, write: () => void): void {
     const wait = this.reserve(values)
     if (wait === undefined) write()
     else void wait.then(write)

@@ -121,7 +121,7 @@ export class NativeEntries implements EntryBounds {
       this.#unwritten.delete(name)
       this.#stored.add(name)
     }
-    this.#budget.record([values, entries, rest], () => {
+    this.#budget.write([values, entries, rest], () => {
       if (values) Temporal.upsertMemo(values)
       Temporal.upsertMemo({ ...rest, ...entries })
     })

@@ -52,7 +52,7 @@ export class NativeRequests {
   }
 
   answer(answers: ReadonlyArray<Answer>): void {
-    for (const answer of answers) this.#budget.record(answer, () => this.#give(answer))
+    for (const answer of answers) this.#budget.write(answer, () => this.#give(answer))
   }
 
   /** Turns away the updates that are left as the run ends. */

@@ -31,7 +31,7 @@ export interface JournalService {
 
 type Resume = (result: Exit.Exit<boolean, StoreError>) => void
 
-interface Entry {
+interface PendingWrite {
   readonly write: Write
   readonly resume: Resume
 }
@@ -47,8 +47,8 @@ interface LaneOptions {
 
 /** Where writes wait for their batch. */
 interface Lane {
-  readonly add: (entry: Entry) => void
-  readonly remove: (entries: ReadonlyArray<Entry>) => void
+  readonly add: (pending: PendingWrite) => void
+  readonly remove: (pendingWrites: ReadonlyArray<PendingWrite>) => void
 }
 
 /** The most writes in one transaction. The rest follow in the next. */
@@ -69,17 +69,17 @@ const orderKeyOf = (write: Write): string =>
  * way.
  */
 const split = (
-  queue: ReadonlyArray<Entry>,
+  queue: ReadonlyArray<PendingWrite>,
   limit: number,
-  underWay: ReadonlyArray<ReadonlyArray<Entry>>
-): readonly [batch: Array<Entry>, rest: Array<Entry>] => {
-  const [batch, rest] = [new Array<Entry>(), new Array<Entry>()]
+  underWay: ReadonlyArray<ReadonlyArray<PendingWrite>>
+): readonly [batch: Array<PendingWrite>, rest: Array<PendingWrite>] => {
+  const [batch, rest] = [new Array<PendingWrite>(), new Array<PendingWrite>()]
   const busy = new Set(underWay.flat().map(({ write }) => orderKeyOf(write)))
   let [size, next] = [0, 0]
   for (; next < queue.length && batch.length < limit; next++) {
-    const entry = queue[next]!
-    if (busy.size > 0 && busy.has(orderKeyOf(entry.write))) rest.push(entry)
-    else if ((size += sizeOf(entry.write)) <= maxSize || batch.length === 0) batch.push(entry)
+    const pending = queue[next]!
+    if (busy.size > 0 && busy.has(orderKeyOf(pending.write))) rest.push(pending)
+    else if ((size += sizeOf(pending.write)) <= maxSize || batch.length === 0) batch.push(pending)
     else break
   }
   return [batch, rest.concat(queue.slice(next))]
@@ -102,14 +102,14 @@ const makeLane = Effect.fnUntraced(function* ({
 }: LaneOptions): Effect.fn.Return<Lane, never, Scope.Scope> {
   const atOnce = isForRetries ? 1 : store.commitsAtOnce
   const hasWork = Latch.makeUnsafe()
-  let queue: Array<Entry> = []
-  let underWay: ReadonlyArray<ReadonlyArray<Entry>> = []
+  let queue: Array<PendingWrite> = []
+  let underWay: ReadonlyArray<ReadonlyArray<PendingWrite>> = []
   let closed: Exit.Exit<never, StoreError> | undefined
   let limit = maxWrites
 
   /** A batch that can never succeed is halved, until only the faulty writes fail. */
-  const commit = (batch: ReadonlyArray<Entry>): Effect.Effect<void> =>
-    Effect.flatMap(Effect.exit(Effect.suspend(() => store.commit(batch.map((entry) => entry.write)))), (exit) => {
+  const commit = (batch: ReadonlyArray<PendingWrite>): Effect.Effect<void> =>
+    Effect.flatMap(Effect.exit(Effect.suspend(() => store.commit(batch.map((pending) => pending.write)))), (exit) => {
       if (Exit.isSuccess(exit)) limit = Math.min(2 * limit, maxWrites)
       else if (!isPermanent(exit.cause)) {
         for (const { write } of batch) onFailed(write)
@@ -123,7 +123,7 @@ const makeLane = Effect.fnUntraced(function* ({
       return Effect.void
     })
 
-  const takeBatch = (): ReadonlyArray<Entry> => {
+  const takeBatch = (): ReadonlyArray<PendingWrite> => {
     if (underWay.length > 0 && queue.length < minParallelBatch) return []
     const parts = Math.max(1, Math.min(atOnce - underWay.length, Math.floor(queue.length / minParallelBatch)))
     const [batch, rest] = split(queue, Math.min(limit, Math.ceil(queue.length / parts)), underWay)
@@ -145,7 +145,7 @@ const makeLane = Effect.fnUntraced(function* ({
   yield* Effect.addFinalizer(() =>
     Effect.sync(() => {
       closed = Exit.fail(new StoreError({ message: "The engine's Layer has been closed." }))
-      for (const entry of [...underWay.flat(), ...queue]) entry.resume(closed)
+      for (const pending of [...underWay.flat(), ...queue]) pending.resume(closed)
     })
   )
   // Yielding lets more writes join. It is skipped for a parallel batch, which would otherwise miss its chance to
@@ -157,12 +157,12 @@ const makeLane = Effect.fnUntraced(function* ({
   yield* Effect.replicateEffect(Effect.forkScoped(Effect.forever(whenThereIsWork, { disableYield: true })), atOnce)
 
   return {
-    add(entry) {
-      if (closed) return entry.resume(closed)
-      queue.push(entry)
+    add(pending) {
+      if (closed) return pending.resume(closed)
+      queue.push(pending)
       hasWork.openUnsafe()
     },
-    remove: (entries) => void (queue = queue.filter((other) => !entries.includes(other)))
+    remove: (pendingWrites) => void (queue = queue.filter((other) => !pendingWrites.includes(other)))
   }
 })
 
@@ -184,26 +184,26 @@ export const makeJournal = Effect.fnUntraced(function* (
   const laneOf = (write: Write): Lane => (failed?.has(write) || "isRepeat" in write ? retries : fresh)
   const submit: Submit = (write, onQueued) =>
     Effect.callback((resume) => {
-      const [entry, lane] = [{ write, resume }, laneOf(write)]
-      lane.add(entry)
+      const [pending, lane] = [{ write, resume }, laneOf(write)]
+      lane.add(pending)
       onQueued?.()
       // A retried write is withdrawn if its caller gives up. Otherwise it could be stored much later, when the outage
       // ends.
-      return lane === retries ? Effect.sync(() => lane.remove([entry])) : undefined
+      return lane === retries ? Effect.sync(() => lane.remove([pending])) : undefined
     }, blockedOnFresh)
   const submitAll: SubmitAll = (writes) =>
     Effect.callback((resume) => {
       const results = Array<Exit.Exit<boolean, StoreError>>(writes.length)
       let left = writes.length
-      const entries = writes.map((write, index): Entry => ({
+      const pendingWrites = writes.map((write, index): PendingWrite => ({
         write,
         resume(result) {
           results[index] = result
           if (--left === 0) resume(Effect.all(results))
         }
       }))
-      for (const entry of entries) laneOf(entry.write).add(entry)
-      return Effect.sync(() => retries.remove(entries))
+      for (const pending of pendingWrites) laneOf(pending.write).add(pending)
+      return Effect.sync(() => retries.remove(pendingWrites))
     }, blockedOnFresh)
   return { submit, submitAll, answers: () => answers }
 })

@@ -4,7 +4,7 @@ import * as Result from "effect/Result"
 import { notResumable, planResume, replaced, type ResumePlan, type ResumeReader } from "../../contract/resumePlan.ts"
 import type { ResumeRequest } from "../../contract/service.ts"
 import { resumePoint } from "../../decider/resumePoint.ts"
-import { type Entry, type Event, type Outcome, positioned } from "../../model/history.ts"
+import { type Event, type Outcome, positioned, type PositionedEvent } from "../../model/history.ts"
 import { decoding, read, unreadable } from "../../model/messages.ts"
 import { WorkflowError } from "../../model/WorkflowError.ts"
 import { isReplaced } from "../../model/replaced.ts"
@@ -19,7 +19,7 @@ import { messagesOf } from "./waiting.ts"
 import { unrecordedCancellation } from "./waitingRuns.ts"
 
 interface Point {
-  readonly from: Entry
+  readonly from: PositionedEvent
   readonly children: ReadonlyArray<{ readonly id: string; readonly task: number }>
   readonly outcome: Outcome
   /** The position of the run's next event. */

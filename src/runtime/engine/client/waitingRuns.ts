@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import { hasBegun } from "../../decider/begun.ts"
 import { cancelledBy } from "../../decider/outcome.ts"
 import { inEffect } from "../../decider/resume.ts"
-import { type Cancellation, type Entry, type Event, positioned } from "../../model/history.ts"
+import { type Cancellation, type Event, positioned, type PositionedEvent } from "../../model/history.ts"
 import { decoding, type Message, readToShow } from "../../model/messages.ts"
 import { whySealed } from "../../model/sealed.ts"
 import type { WorkflowError } from "../../model/WorkflowError.ts"
@@ -78,8 +78,8 @@ export const endIfWaiting = Effect.fnUntraced(function* (
  * The cancellation event that is missing from the history of a run ended by this file. A resume goes on from there, and
  * voids no step.
  */
-export const unrecordedCancellation = (run: RunRow, events: ReadonlyArray<Event>): Entry | undefined => {
-  const isRecorded = inEffect(events).entries.some(([, { _tag }]) => _tag === "CancelRequested")
+export const unrecordedCancellation = (run: RunRow, events: ReadonlyArray<Event>): PositionedEvent | undefined => {
+  const isRecorded = inEffect(events).events.some(([, { _tag }]) => _tag === "CancelRequested")
   if (run.status !== "cancelled" || isRecorded || (!run.job && hasBegun(events))) return undefined
   const [position, last] = positioned(events).at(-1)!
   // If the last event is a resume, no worker has carried it out, so the next resume replaces it.

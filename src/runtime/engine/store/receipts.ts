@@ -28,7 +28,7 @@ export const statusOfReceipt = (
   number < (settledBelow ?? "") ? "late" : refusal === undefined ? "new" : refusal === null ? "taken" : { refusal }
 
 /** For this many milliseconds a store can tell a client whether its write was stored. A client gives up long before. */
-export const repeatWindow = 60_000
+const repeatWindow = 60_000
 
 /** The sender of the receipts that purges leave. The lock of a run guards its receipt, so this sender needs no lock. */
 export const purgedRuns = "purged runs"

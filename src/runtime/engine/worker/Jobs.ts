@@ -29,7 +29,7 @@ import { toTask } from "./tasks.ts"
 import { Wakeups } from "./Wakeups.ts"
 
 /** A job's attempt gets a task after this many milliseconds, so that other processes can see and stop it. */
-export const briefAttempt = 500
+const briefAttempt = 500
 
 /** A job's one call, as its body would have made it. */
 interface Call {

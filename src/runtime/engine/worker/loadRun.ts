@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import { Execution, type ExecutionOptions } from "../../decider/Execution.ts"
 import { replaying } from "../../decider/Replay.ts"
 import { inEffect } from "../../decider/resume.ts"
-import { type Entry, type Event, positioned } from "../../model/history.ts"
+import { type Event, positioned, type PositionedEvent } from "../../model/history.ts"
 import { read } from "../../model/messages.ts"
 import { type Outline, readOutline } from "../client/outline.ts"
 
@@ -25,11 +25,11 @@ const replayOutline = Effect.fnUntraced(function* <E, R>(
   readEvents: ReadEvents<E, R>
 ): Effect.fn.Return<Execution, E, R> {
   const wholeAt = wholeEvents(readEvents)
-  const { entries, voided } = inEffect(events)
-  const steps = replaying(options, entries)
+  const { events: effective, voided } = inEffect(events)
+  const steps = replaying(options, effective)
   let step = steps.next()
   while (!step.done) {
-    const [position, event]: Entry = step.value
+    const [position, event]: PositionedEvent = step.value
     step = steps.next(omitted.has(position) ? yield* wholeAt(position) : event)
   }
   const isVoided = new Set(voided.flat().map(([position]) => position))

@@ -1,11 +1,11 @@
 // Format 1 rounded the large integers of a REST reply. History does not say whether a body has read such an integer
 // rounded or exact.
-import type { Entry, Event } from "../history.ts"
+import type { Event, PositionedEvent } from "../history.ts"
 
 /** How to replay one history. */
 export interface Replayer<Replay> {
   /** The body asks `roundsIntegers` when it reads a reply of format 1 that has such an integer. */
-  readonly replay: (roundsIntegers: () => boolean) => Generator<Entry, Replay, Event>
+  readonly replay: (roundsIntegers: () => boolean) => Generator<PositionedEvent, Replay, Event>
   readonly hasMatched: (replay: Replay) => boolean
   /** Set on an engine that drives the replay itself, and so allows one try. That try rounds the integers. */
   readonly hasOneTry: boolean
@@ -16,7 +16,7 @@ export function* orWithRoundedIntegers<Replay>({
   hasMatched,
   hasOneTry,
   replay
-}: Replayer<Replay>): Generator<Entry, Replay, Event> {
+}: Replayer<Replay>): Generator<PositionedEvent, Replay, Event> {
   let wasAsked = false
   const first = yield* replay(() => {
     wasAsked = true
