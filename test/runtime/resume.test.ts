@@ -27,7 +27,7 @@ const both = (...effects) => Effect.all(effects, { concurrency: "unbounded" })
 const failLater = (step, meanwhile) => Effect.flatten(Effect.tap(Effect.exit(step), meanwhile))
 
 /** Runs a body until it has failed. Until then each step whose name has a "!" fails, and all with the same words. */
-const failed = Effect.fnUntraced(function* (body, fail = () => new Refused({ message: "declined" })) {
+const failed = Effect.fnUntraced(function* (body, fail = () => new Refused({ message: "declined" }), start) {
   const state = { isDown: true, effects: [] }
   const perform = ({ name }) =>
     state.isDown && name.includes("!") ? fail() : Effect.sync(() => void state.effects.push(name))
@@ -36,7 +36,7 @@ const failed = Effect.fnUntraced(function* (body, fail = () => new Refused({ mes
     Child.implement((names) => Effect.forEach(names, (name) => act(name), { discard: true })),
     Act.implement((payload) => Effect.flatMap(Effect.sleep(payload.takes), () => perform(payload)))
   ])
-  yield* Effect.flip(Order.execute(undefined, { id: "run" }))
+  yield* start?.() ?? Effect.flip(Order.execute(undefined, { id: "run" }))
   state.isDown = false
   return state.effects
 })
@@ -242,6 +242,22 @@ onEveryStore((test) => {
     expect(yield* purgeChildren).toBe(1)
     expect(yield* refusal()).toContain('its child "kid" has been purged')
   })
+
+  for (const [why, retention, options] of [
+    ["holds a line", undefined, { inOrder: "account" }],
+    ["has its own retention", "1 day", {}]
+  ])
+    test(`keeps the failed descendants of a run that ${why} from a purge`, function* () {
+      const seen = yield* failed(Child.execute(["charge", "ship!"], { id: "kid" }), undefined, function* () {
+        const Top = Workflow.make("Top", { error, retention })
+        const top = Top.implement(() => Order.execute(undefined, { id: "run", taskList: "default" }))
+        yield* startWorker([top], { taskList: "top" })
+        yield* Effect.flip(Top.execute(undefined, { id: "top", taskList: "top", ...options }))
+      })
+      expect(yield* Runs.purge({ olderThan: 0 })).toBe(0)
+      yield* Effect.andThen(Runs.resume("top"), Effect.sleep(1000))
+      expect(seen).toEqual(["charge", "ship!"])
+    })
 
   const children = {
     "began after the failure": failLater(act("ship!"), Effect.andThen(Child.execute(["charge"]), Effect.sleep(1000))),

@@ -11,6 +11,7 @@ import { briefly, storeNow, submit, syncClock } from "./calls.ts"
 import { withoutOwnStates } from "./ownStates.ts"
 import type { Services } from "./services.ts"
 import { StoreTime } from "./StoreTime.ts"
+import { holdsLine } from "../store/lines.ts"
 import { isKeptAt, keptUntil } from "../store/retention.ts"
 import { type EntryRow, type RunRow, Store } from "../store/Store.ts"
 
@@ -32,21 +33,34 @@ const removeEntries = Effect.fnUntraced(function* (kind: EntryRow["kind"], relea
 const isResumable = (run: RunRow): boolean =>
   !isReplaced(run) && (run.status === "failed" || (run.status === "cancelled" && run.parent?.attached === true))
 
+/** The key of the run whose resume may need this run. */
+const parentOf = ({ parent, status }: RunRow): string | undefined => (status === "succeeded" ? undefined : parent?.key)
+
+/** The resumable runs above some runs, by their keys. */
+const resumableAbove = Effect.fnUntraced(function* (runs: ReadonlyArray<RunRow>) {
+  const ancestors = new Map<unknown, RunRow>()
+  for (let level = runs; ;) {
+    const keys = [...new Set(level.flatMap((run) => parentOf(run) ?? []))].filter((key) => !ancestors.has(key))
+    if (keys.length === 0) return ancestors
+    level = (yield* briefly((store) => store.runsByKey(keys))).filter(isResumable)
+    for (const run of level) ancestors.set(run.key, run)
+  }
+})
+
 /**
- * Leaves out the children that a resume of their parent would need. A parent and its child normally end, and so are
- * purged, at about the same time. That is not so if either has its own retention.
+ * Leaves out the runs that a resume of an ancestor would need. A parent and its child normally end, and so are purged,
+ * at about the same time. That is not so if either has its own retention, or if the parent holds a line.
  */
 const withoutNeeded = Effect.fnUntraced(function* (runs: ReadonlyArray<RunRow>, at: number) {
-  const parentOf = ({ parent, status }: RunRow): string | undefined =>
-    status === "succeeded" ? undefined : parent?.key
-  const keys = [...new Set(runs.flatMap((run) => parentOf(run) ?? []))]
-  const found = keys.length === 0 ? [] : yield* briefly((store) => store.runsByKey(keys))
-  const parents = new Map<unknown, RunRow>(found.filter(isResumable).map((parent) => [parent.key, parent]))
-  return runs.filter((run) => {
-    const parent = parents.get(parentOf(run))
-    if (parent === undefined) return true
-    return keptUntil(parent) === null ? keptUntil(run) === null : !isKeptAt(parent, at)
-  })
+  const ancestors = yield* resumableAbove(runs)
+  const isNeeded = (run: RunRow): boolean => {
+    for (let above = ancestors.get(parentOf(run)); above; above = ancestors.get(parentOf(above))) {
+      const outlastsRun = keptUntil(above) === null ? keptUntil(run) !== null : isKeptAt(above, at)
+      if (outlastsRun || holdsLine(above)) return true
+    }
+    return false
+  }
+  return runs.filter((run) => !isNeeded(run))
 })
 
 /**
