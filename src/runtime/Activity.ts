@@ -29,7 +29,7 @@ import { callOptionNames, type CallOptions } from "./model/definition.ts"
 import * as Handler from "./model/handler.ts"
 import type { MarksOf } from "./model/marks.ts"
 import { checkRetention, type RetentionOptions } from "./model/retention.ts"
-import type { WorkflowError } from "./model/WorkflowError.ts"
+import { type StartError, withDeclaredReasons } from "./contract/reasons.ts"
 import { localExecutor } from "./supervisor/localExecutor.ts"
 import * as Supervise from "./supervisor/supervise.ts"
 import type { Supervised, SuperviseOptions } from "./supervisor/supervise.ts"
@@ -84,7 +84,7 @@ export interface Activity<
    * const jobId = Effect.map(Mail.start({ to: "ada@example.com" }, { delay: "1 hour" }), (job) => job.id)
    * ```
    */
-  readonly start: (payload: Payload, options?: JobOptions) => Effect.Effect<Run<Success, Error>, WorkflowError, Starter>
+  readonly start: (payload: Payload, options?: JobOptions) => Effect.Effect<Run<Success, Error>, StartError, Starter>
   /**
    * Starts many jobs in a few commits, and gives them in order. If one is invalid, none is stored. After any other
    * failure some may be, so give them ids if you will try again.
@@ -100,7 +100,7 @@ export interface Activity<
    */
   readonly startMany: (
     jobs: Iterable<OneOfMany<Payload, JobOptions>>
-  ) => Effect.Effect<Array<Run<Success, Error>>, WorkflowError, Starter>
+  ) => Effect.Effect<Array<Run<Success, Error>>, StartError, Starter>
   /** Waits for the end of a job that has been started, by this process or another. */
   readonly result: (id: string) => Effect.Effect<Success, Error | BuiltInError, Engine>
 }
@@ -232,10 +232,13 @@ export const make = <
     ...callable,
     execute: checkingOptions(callable),
     start: (payload, overrides) =>
-      Effect.flatMap(toJobRequest(defined, payload, overrides), (request) =>
-        useStarter((starter) => Effect.map(starter.start(request), (run) => toRun(definition, run)))
+      withDeclaredReasons(
+        Effect.flatMap(toJobRequest(defined, payload, overrides), (request) =>
+          useStarter((starter) => Effect.map(starter.start(request), (run) => toRun(definition, run)))
+        )
       ),
-    startMany: (jobs) => startMany(definition, jobs, (payload, own) => toJobRequest(defined, payload, own)),
+    startMany: (jobs) =>
+      withDeclaredReasons(startMany(definition, jobs, (payload, own) => toJobRequest(defined, payload, own))),
     result: (id) => resultOf(definition, id)
   }
 }

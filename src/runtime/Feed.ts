@@ -11,6 +11,7 @@ import type { CurrentAttempt } from "./model/attempt.ts"
 import { type Codec, makeCodec, type PayloadOf, type PayloadSchema } from "./model/codec.ts"
 import { type FeedBatch, type FeedPosition, fromOffset, positionOf, toOffset, unknownOffset } from "./model/feed.ts"
 import { WorkflowError } from "./model/WorkflowError.ts"
+import { type AccessReason, streamWithDeclaredReasons, type WorkflowErrorOf } from "./contract/reasons.ts"
 import { codecProblem } from "./supervisor/failure.ts"
 import { toFeedValue } from "./supervisor/FeedWriter.ts"
 import { attemptIn } from "./supervisor/LiveAttempt.ts"
@@ -64,7 +65,10 @@ export interface Feed<A, S = unknown> {
    * Every stored value and every retry, once and in order, until the run ends. It fails if the run does not exist or is purged meanwhile, and
    * if `after` is not an offset of this run.
    */
-  readonly read: (runId: string, options?: ReadOptions) => Stream.Stream<Event<A>, WorkflowError, Engine>
+  readonly read: (
+    runId: string,
+    options?: ReadOptions
+  ) => Stream.Stream<Event<A>, WorkflowErrorOf<AccessReason>, Engine>
 }
 
 const readOptionNames: OptionNames<ReadOptions> = { after: true }
@@ -141,6 +145,6 @@ export const make = <const S extends PayloadSchema>(name: string, schema: S): Fe
         Result.getOrThrowWith(toFeedValue(name, encoded), (problem) => new Error(problem))
         return Effect.void
       }),
-    read
+    read: (id, options) => streamWithDeclaredReasons(read(id, options))
   }
 }

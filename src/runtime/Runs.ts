@@ -40,6 +40,12 @@ import type { Handler } from "./model/handler.ts"
 import type { Event } from "./model/history.ts"
 import { fileRunOf } from "./model/ownRuns.ts"
 import { StoreError, WorkflowError } from "./model/WorkflowError.ts"
+import {
+  type AccessReason,
+  streamWithDeclaredReasons,
+  withDeclaredReasons,
+  type WorkflowErrorOf
+} from "./contract/reasons.ts"
 
 export type { Event, Outcome } from "./model/history.ts"
 export type { DismissFilter, EndFilter, Filter } from "./contract/bulk.ts"
@@ -146,24 +152,26 @@ export const heldLines: Effect.Effect<ReadonlyArray<HeldLine>, StoreError, Engin
 )
 
 /** A run's status, and what it is waiting for or how it ended. Each secret in it reads `"<redacted>"`. */
-export const describe = (id: string): Effect.Effect<RunDescription, WorkflowError, Engine> =>
-  Engine.use((engine) => Effect.map(engine.describe(id), hideSecrets))
+export const describe = (id: string): Effect.Effect<RunDescription, WorkflowErrorOf<AccessReason>, Engine> =>
+  withDeclaredReasons(Engine.use((engine) => Effect.map(engine.describe(id), hideSecrets)))
 
 /** All that has happened in a run, in order. Each secret in it reads `"<redacted>"`. */
-export const history = (id: string): Effect.Effect<ReadonlyArray<Event>, WorkflowError, Engine> =>
-  Engine.use((engine) => Effect.map(engine.history(id), hideSecrets))
+export const history = (id: string): Effect.Effect<ReadonlyArray<Event>, WorkflowErrorOf<AccessReason>, Engine> =>
+  withDeclaredReasons(Engine.use((engine) => Effect.map(engine.history(id), hideSecrets)))
 
 /** A run's history as plain JSON, for `TestEngine.replay`. It holds every value, with a stand-in for each secret. */
-export const exportHistory = (id: string): Effect.Effect<ExportedRun, WorkflowError, Engine> =>
-  Engine.use((engine) => Effect.map(engine.exportHistory(id), withholdSecrets))
+export const exportHistory = (
+  id: string
+): Effect.Effect<ExportedRun, WorkflowErrorOf<AccessReason | "Unsupported">, Engine> =>
+  withDeclaredReasons(Engine.use((engine) => Effect.map(engine.exportHistory(id), withholdSecrets)))
 
 /**
  * A run's history, and then its events as they are stored, also across `continueAsNew`. It ends with the run. The store
  * keeps the events that a follower has yet to read. A follower that may not write to the store fails if it has missed
  * any.
  */
-export const follow = (id: string): Stream.Stream<Event, WorkflowError, Engine> =>
-  Stream.unwrap(Engine.useSync((engine) => Stream.map(engine.follow(id), hideSecrets)))
+export const follow = (id: string): Stream.Stream<Event, WorkflowErrorOf<AccessReason>, Engine> =>
+  streamWithDeclaredReasons(Stream.unwrap(Engine.useSync((engine) => Stream.map(engine.follow(id), hideSecrets))))
 
 /**
  * Interrupts a run's body. Its running activities are stopped first, and its finalizers may call others. Returns once
@@ -177,15 +185,25 @@ export const follow = (id: string): Stream.Stream<Event, WorkflowError, Engine> 
  * const wasRunning = Runs.cancel("order:17", { note: "The customer withdrew it." })
  * ```
  */
-export const cancel = (id: string, options: EndOptions = {}): Effect.Effect<boolean, WorkflowError, Engine> =>
-  change(id, optionsProblem("cancel", options, endNames), (engine) =>
-    engine.cancel(id, options.note && oneLine(options.note))
+export const cancel = (
+  id: string,
+  options: EndOptions = {}
+): Effect.Effect<boolean, WorkflowErrorOf<AccessReason>, Engine> =>
+  withDeclaredReasons(
+    change(id, optionsProblem("cancel", options, endNames), (engine) =>
+      engine.cancel(id, options.note && oneLine(options.note))
+    )
   )
 
 /** Ends a run at once, even a parked one. Its activities are stopped and no finalizer runs. `false` if it had ended. */
-export const terminate = (id: string, options: EndOptions = {}): Effect.Effect<boolean, WorkflowError, Engine> =>
-  change(id, optionsProblem("terminate", options, endNames), (engine) =>
-    engine.terminate(id, options.note && oneLine(options.note))
+export const terminate = (
+  id: string,
+  options: EndOptions = {}
+): Effect.Effect<boolean, WorkflowErrorOf<AccessReason>, Engine> =>
+  withDeclaredReasons(
+    change(id, optionsProblem("terminate", options, endNames), (engine) =>
+      engine.terminate(id, options.note && oneLine(options.note))
+    )
   )
 
 const endAll = Effect.fnUntraced(function* (
@@ -225,8 +243,8 @@ export const terminateAll = (
  * Notes that an operator has dealt with a run that has failed or timed out. `failures` and `resumeAll` then leave it out. It
  * can still be resumed by its id, which undoes this. `false` if there is nothing to dismiss.
  */
-export const dismiss = (id: string): Effect.Effect<boolean, WorkflowError, Engine> =>
-  change(id, undefined, (engine) => dismissWithParent(engine, id))
+export const dismiss = (id: string): Effect.Effect<boolean, WorkflowErrorOf<AccessReason>, Engine> =>
+  withDeclaredReasons(change(id, undefined, (engine) => dismissWithParent(engine, id)))
 
 /** `dismiss` for every run that matches. */
 export const dismissAll = (filter: DismissFilter = {}): Effect.Effect<Repaired, StoreError, Engine> =>
@@ -322,8 +340,11 @@ export type ResumeAllOptions = Omit<ResumeOptions, "withoutParent">
  * const afterTheOutage = Runs.resume("order:17", { retry: RetryPolicy.patient })
  * ```
  */
-export const resume = (id: string, options?: ResumeOptions): Effect.Effect<void, WorkflowError, Engine> =>
-  resumeRun({ id }, options)
+export const resume = (
+  id: string,
+  options?: ResumeOptions
+): Effect.Effect<void, WorkflowErrorOf<AccessReason | "NotResumable" | "Unsupported">, Engine> =>
+  withDeclaredReasons(resumeRun({ id }, options))
 
 const resumeRun = Effect.fnUntraced(function* (
   { id, key }: { readonly id: string; readonly key?: string },
@@ -340,19 +361,24 @@ const resumeRun = Effect.fnUntraced(function* (
  * Retries a run's activities now, without waiting for the rest of their backoff, and gives a parked run another try.
  * `false` if there is nothing to do.
  */
-export const retryNow = (id: string): Effect.Effect<boolean, WorkflowError, Engine> =>
-  change(id, undefined, (engine) => engine.retryNow(id))
+export const retryNow = (id: string): Effect.Effect<boolean, WorkflowErrorOf<AccessReason>, Engine> =>
+  withDeclaredReasons(change(id, undefined, (engine) => engine.retryNow(id)))
 
 /**
  * Drops the signal or request that has parked a run by not fitting its Schema, and lets the run go on. The reason in
  * `parked` gives its `reference`, so a repeat drops no other signal. Its key stays used, and the caller of a request gets
  * `Invalid`. `false` if the run is not parked.
  */
-export const discardSignal = (id: string, reference: string): Effect.Effect<boolean, WorkflowError, Engine> =>
-  change(
-    id,
-    nameProblem(reference) && "discardSignal needs the reference that the parked run's reason gives.",
-    (engine) => engine.discardSignal(id, reference)
+export const discardSignal = (
+  id: string,
+  reference: string
+): Effect.Effect<boolean, WorkflowErrorOf<AccessReason>, Engine> =>
+  withDeclaredReasons(
+    change(
+      id,
+      nameProblem(reference) && "discardSignal needs the reference that the parked run's reason gives.",
+      (engine) => engine.discardSignal(id, reference)
+    )
   )
 
 /**

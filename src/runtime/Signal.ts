@@ -8,7 +8,7 @@ import { encoderKey, type Encodes, toSignalRequest } from "./contract/requests.t
 import { type Starter, useStarter } from "./contract/service.ts"
 import { makeCodec, type PayloadOf, type PayloadSchema } from "./model/codec.ts"
 import { CurrentRun } from "./model/CurrentRun.ts"
-import type { WorkflowError } from "./model/WorkflowError.ts"
+import { type AccessReason, type ValueReason, withDeclaredReasons, type WorkflowErrorOf } from "./contract/reasons.ts"
 
 export type { SendOptions } from "./contract/options.ts"
 export type { Encodes } from "./contract/requests.ts"
@@ -28,7 +28,11 @@ export interface Signal<A, P = unknown, _Name extends string = string> extends E
   /** Takes every unread signal of this name, without waiting. A body that ends right after this misses no signal. */
   readonly receiveAll: Effect.Effect<ReadonlyArray<A>, never, CurrentRun>
   /** Returns once the signal is stored. It fails if the run does not exist or has ended. It also works in a body. */
-  readonly send: (runId: string, value: A, options?: SendOptions) => Effect.Effect<void, WorkflowError, Starter>
+  readonly send: (
+    runId: string,
+    value: A,
+    options?: SendOptions
+  ) => Effect.Effect<void, WorkflowErrorOf<AccessReason | ValueReason | "AlreadyEnded" | "KeyReused">, Starter>
 }
 
 /**
@@ -57,8 +61,10 @@ export const make = <const P extends PayloadSchema = Schema.Void, const Name ext
     receive: CurrentRun.use((run) => Effect.map(run.receive(codecs), ({ value }) => value as PayloadOf<P>)),
     receiveAll: CurrentRun.use((run) => run.receiveAll(name, codec) as Effect.Effect<Array<PayloadOf<P>>>),
     send: (runId, value, options) =>
-      Effect.flatMap(toSignalRequest(signal, runId, value, options), (request) =>
-        useStarter((starter) => starter.signal(request))
+      withDeclaredReasons(
+        Effect.flatMap(toSignalRequest(signal, runId, value, options), (request) =>
+          useStarter((starter) => starter.signal(request))
+        )
       )
   }
   return signal

@@ -13,6 +13,13 @@ import { toEncoded } from "./model/admission.ts"
 import { type CodecError, makeCodec, type PayloadOf, type PayloadSchema } from "./model/codec.ts"
 import { CurrentRun } from "./model/CurrentRun.ts"
 import { WorkflowError } from "./model/WorkflowError.ts"
+import {
+  type AccessReason,
+  streamWithDeclaredReasons,
+  type ValueReason,
+  withDeclaredReasons,
+  type WorkflowErrorOf
+} from "./contract/reasons.ts"
 
 /** The definition of a state: its name and its Schema. */
 export interface State<A, S = unknown> {
@@ -23,11 +30,11 @@ export interface State<A, S = unknown> {
    * Sets it in a body. That is no step: the value is stored with the run's next write, and runs in flight still replay.
    * The value outlasts `continueAsNew`, but the body cannot read it back, so pass what the body needs in the payload.
    */
-  readonly set: (value: A) => Effect.Effect<void, WorkflowError, CurrentRun>
+  readonly set: (value: A) => Effect.Effect<void, WorkflowErrorOf<ValueReason>, CurrentRun>
   /** Its latest stored value, if the run has set one. It fails if the run does not exist. */
-  readonly get: (runId: string) => Effect.Effect<Option.Option<A>, WorkflowError, Engine>
+  readonly get: (runId: string) => Effect.Effect<Option.Option<A>, WorkflowErrorOf<AccessReason>, Engine>
   /** Its value now and then newer ones, until the run ends. A value that is soon replaced may be left out, but never the last. */
-  readonly changes: (runId: string) => Stream.Stream<A, WorkflowError, Engine>
+  readonly changes: (runId: string) => Stream.Stream<A, WorkflowErrorOf<AccessReason>, Engine>
 }
 
 /**
@@ -54,21 +61,27 @@ export const make = <const S extends PayloadSchema>(name: string, schema: S): St
     name: checkName("A state's name", name),
     schema: toSchema(schema, Schema.Void),
     set: (value) =>
-      CurrentRun.use((run) => {
-        const json = toEncoded(codec, value, { ...run, allowsInexact: constFalse })
-        const reason = Result.isSuccess(json)
-          ? run.setState(name, json.success.json)
-          : codecErrorReason("state", json.failure)
-        return reason ? new WorkflowError({ id: run.id, reason }) : Effect.void
-      }),
+      withDeclaredReasons(
+        CurrentRun.use((run) => {
+          const json = toEncoded(codec, value, { ...run, allowsInexact: constFalse })
+          const reason = Result.isSuccess(json)
+            ? run.setState(name, json.success.json)
+            : codecErrorReason("state", json.failure)
+          return reason ? new WorkflowError({ id: run.id, reason }) : Effect.void
+        })
+      ),
     get: (id) =>
-      Effect.flatMap(
-        Engine.use((engine) => engine.state(id, name)),
-        Option.match({ onNone: () => Effect.succeedNone, onSome: (json) => Effect.asSome(decode(id, json)) })
+      withDeclaredReasons(
+        Effect.flatMap(
+          Engine.use((engine) => engine.state(id, name)),
+          Option.match({ onNone: () => Effect.succeedNone, onSome: (json) => Effect.asSome(decode(id, json)) })
+        )
       ),
     changes: (id) =>
-      Stream.mapEffect(Stream.unwrap(Engine.useSync((engine) => engine.stateChanges(id, name))), (json) =>
-        decode(id, json)
+      streamWithDeclaredReasons(
+        Stream.mapEffect(Stream.unwrap(Engine.useSync((engine) => engine.stateChanges(id, name))), (json) =>
+          decode(id, json)
+        )
       )
   }
 }

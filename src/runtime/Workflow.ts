@@ -25,6 +25,13 @@ import type { AllowedInBody, MarksOf } from "./model/marks.ts"
 import { checkPrecedence } from "./model/precedence.ts"
 import { checkRetention, type RetentionOptions } from "./model/retention.ts"
 import { WorkflowError } from "./model/WorkflowError.ts"
+import {
+  type AccessReason,
+  type StartError,
+  type ValueReason,
+  withDeclaredReasons,
+  type WorkflowErrorOf
+} from "./contract/reasons.ts"
 import type { Signal } from "./Signal.ts"
 import { checkLabels, type Labels, labelsProblem } from "./model/labels.ts"
 
@@ -41,6 +48,7 @@ export type { DebounceOptions } from "./model/debounce.ts"
 export type { InOrder, InOrderOptions } from "./model/inOrder.ts"
 export type { RetentionByEnding, RetentionOptions } from "./model/retention.ts"
 export type { OnParentEnd } from "./model/Starter.ts"
+export type { AccessReason, InstallReason, StartError, ValueReason, WorkflowErrorOf } from "./contract/reasons.ts"
 export type { OneOfMany, Run } from "./contract/handles.ts"
 export type { PrecedenceOptions, PriorityFrom1To5 } from "./model/precedence.ts"
 export type { RunOptions, StartOptions } from "./contract/options.ts"
@@ -81,13 +89,15 @@ export const labels: Effect.Effect<Labels, never, CurrentRun> = CurrentRun.useSy
  * Adds labels to the current run, or changes them. That is no step: they are stored with the run's next write. A label
  * cannot be removed.
  */
-export const label = (given: Labels): Effect.Effect<void, WorkflowError, CurrentRun> =>
-  CurrentRun.use((run) => {
-    const all = Object.freeze({ ...run.labels(), ...given })
-    const message = labelsProblem(given) ?? labelsProblem(all)
-    const reason = message === undefined ? run.setLabels(all) : ({ _tag: "Invalid", message } as const)
-    return reason ? new WorkflowError({ id: run.id, reason }) : Effect.void
-  })
+export const label = (given: Labels): Effect.Effect<void, WorkflowErrorOf<"Invalid">, CurrentRun> =>
+  withDeclaredReasons(
+    CurrentRun.use((run) => {
+      const all = Object.freeze({ ...run.labels(), ...given })
+      const message = labelsProblem(given) ?? labelsProblem(all)
+      const reason = message === undefined ? run.setLabels(all) : ({ _tag: "Invalid", message } as const)
+      return reason ? new WorkflowError({ id: run.id, reason }) : Effect.void
+    })
+  )
 
 /**
  * Whether the run's history is so long or large that it is time for `continueAsNew`. A replay gets the same answers. It
@@ -139,17 +149,14 @@ export interface Workflow<Payload, Success, Error, P = unknown, S = unknown, E =
    * const runId = Effect.map(Remind.start(undefined, { delay: "1 hour" }), (run) => run.id)
    * ```
    */
-  readonly start: (
-    payload: Payload,
-    options?: StartOptions
-  ) => Effect.Effect<Run<Success, Error>, WorkflowError, Starter>
+  readonly start: (payload: Payload, options?: StartOptions) => Effect.Effect<Run<Success, Error>, StartError, Starter>
   /**
    * Starts many runs in a few commits, and gives them in order. If one is invalid, none is stored. After any other
    * failure some may be, so give them ids if you will try again.
    */
   readonly startMany: (
     starts: Iterable<OneOfMany<Payload, StartOptions>>
-  ) => Effect.Effect<Array<Run<Success, Error>>, WorkflowError, Starter>
+  ) => Effect.Effect<Array<Run<Success, Error>>, StartError, Starter>
   /**
    * Signals the run that has the id. If there is none, or it has ended, or it ends without taking the signal, a new one
    * starts and gets it. A `key` holds for all runs that have had the id.
@@ -159,7 +166,11 @@ export interface Workflow<Payload, Success, Error, P = unknown, S = unknown, E =
   readonly startOrSignal: <A>(
     payload: Payload,
     options: StartOrSignalOptions<A>
-  ) => Effect.Effect<Run<Success, Error>, WorkflowError, Engine>
+  ) => Effect.Effect<
+    Run<Success, Error>,
+    WorkflowErrorOf<AccessReason | ValueReason | "AlreadyExists" | "KeyReused">,
+    Engine
+  >
   /** Waits for the end of a run that has been started, by this process or another. */
   readonly result: (id: string) => Effect.Effect<Success, Error | BuiltInError, Engine>
   /**
@@ -167,7 +178,7 @@ export interface Workflow<Payload, Success, Error, P = unknown, S = unknown, E =
    * signals are carried over, and their keys stay used. If a signal is still in a `Stream`'s buffer or a `Queue`, the
    * run is parked instead.
    */
-  readonly continueAsNew: (payload: Payload) => Effect.Effect<never, WorkflowError, CurrentRun>
+  readonly continueAsNew: (payload: Payload) => Effect.Effect<never, WorkflowErrorOf<ValueReason>, CurrentRun>
   /**
    * Gives it a body, which must take the same steps whenever it gets the same results.
    *
@@ -197,6 +208,15 @@ export interface Workflow<Payload, Success, Error, P = unknown, S = unknown, E =
       payload: Payload
     ) => Effect.Effect<Success | NothingDropped<Success>, Error | BodyError, Inferring<R, Context>>
   ) => Handler<never, never, MarksOf<R>>
+}
+
+/** What a schedule or a watch starts: a workflow, or any object with its name and a `start`. */
+export interface Target<Payload> {
+  readonly name: string
+  readonly start: (
+    payload: Payload,
+    options?: StartOptions
+  ) => Effect.Effect<Run<unknown, unknown>, WorkflowError, Starter>
 }
 
 /** A workflow's Schemas and defaults. */
@@ -264,26 +284,34 @@ export const make = <
         Effect.flatMap(([id, outcome]) => fromOutcome(definition, id, outcome))
       ),
     start: (payload, overrides) =>
-      Effect.flatMap(toStartRequest(definition, payload, overrides), (request) =>
-        useStarter((starter) => Effect.map(starter.start(request), (run) => toRun(definition, run)))
+      withDeclaredReasons(
+        Effect.flatMap(toStartRequest(definition, payload, overrides), (request) =>
+          useStarter((starter) => Effect.map(starter.start(request), (run) => toRun(definition, run)))
+        )
       ),
-    startMany: (starts) => startMany(definition, starts, (payload, own) => toStartRequest(definition, payload, own)),
-    startOrSignal: Effect.fnUntraced(function* (payload, given) {
-      const unknown = optionsProblem("startOrSignal", given, startOrSignalNames)
-      yield* unknownIn(yield* Effect.context<never>(), given.id, unknown) ?? Effect.void
-      const { key, signal: sent, value, ...ofStart } = given
-      const start = yield* toStartRequest(definition, payload, ofStart)
-      const signal = yield* toSignalRequest(sent, given.id, value, { key })
-      return toRun(definition, yield* Engine.use((engine) => engine.startOrSignal(start, signal)))
-    }),
+    startMany: (starts) =>
+      withDeclaredReasons(startMany(definition, starts, (payload, own) => toStartRequest(definition, payload, own))),
+    startOrSignal: (payload, given) =>
+      withDeclaredReasons(
+        Effect.gen(function* () {
+          const unknown = optionsProblem("startOrSignal", given, startOrSignalNames)
+          yield* unknownIn(yield* Effect.context<never>(), given.id, unknown) ?? Effect.void
+          const { key, signal: sent, value, ...ofStart } = given
+          const start = yield* toStartRequest(definition, payload, ofStart)
+          const signal = yield* toSignalRequest(sent, given.id, value, { key })
+          return toRun(definition, yield* Engine.use((engine) => engine.startOrSignal(start, signal)))
+        })
+      ),
     result: (id) => resultOf(definition, id),
     continueAsNew: (payload) =>
-      CurrentRun.use((run) =>
-        run.workflow === name
-          ? Effect.flatMap(encodeFor(run.id, "payload", { payload: definition.payload }, payload), ({ json }) =>
-              run.continueAsNew(json)
-            )
-          : ofAnother(definition, run)
+      withDeclaredReasons(
+        CurrentRun.use((run) =>
+          run.workflow === name
+            ? Effect.flatMap(encodeFor(run.id, "payload", { payload: definition.payload }, payload), ({ json }) =>
+                run.continueAsNew(json)
+              )
+            : ofAnother(definition, run)
+        )
       ),
     implement: (run) => ({ build: Effect.succeed([{ definition, run } as WorkflowCode]) })
   }

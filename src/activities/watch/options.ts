@@ -90,7 +90,7 @@ export interface FolderWatchOptions extends Workflow.RunOptions {
  * tenant. The worker that started last sets its options, and a worker's start also ends its wait after a refused login.
  */
 export interface WatchOptions<Payload> extends FolderWatchOptions {
-  readonly workflow: Pick<Workflow.Workflow<Payload, unknown, unknown>, "name" | "start">
+  readonly workflow: Workflow.Target<Payload>
   readonly payload: (file: Entry) => NoInfer<Payload>
 }
 
