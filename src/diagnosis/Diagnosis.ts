@@ -8,6 +8,7 @@ import { byLikelihood, type Finding } from "../runtime/findings/Finding.ts"
 import { ofRegistry } from "../runtime/findings/settings.ts"
 import { buildRegistry, type ErrorOf, type Handlers, type ServicesOf } from "../runtime/model/handler.ts"
 import { type StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
+import { type AccessReason, withDeclaredReasons, type WorkflowErrorOf } from "../runtime/contract/reasons.ts"
 import * as Runs from "../runtime/Runs.ts"
 import * as TaskList from "../runtime/TaskList.ts"
 import { readContext } from "./DiagnosisContext.ts"
@@ -38,10 +39,15 @@ export { ofOutboxes } from "./outboxes.ts"
  * })
  * ```
  */
-export const ofRun = (id: string): Effect.Effect<ReadonlyArray<Finding>, WorkflowError, Engine> =>
-  Effect.all([Runs.describe(id), Runs.history(id)]).pipe(
-    Effect.flatMap(([run, events]) => diagnoseRun(run, events)),
-    Effect.catchTag("StoreError", ({ message }) => new WorkflowError({ id, reason: { _tag: "StoreFailed", message } }))
+export const ofRun = (id: string): Effect.Effect<ReadonlyArray<Finding>, WorkflowErrorOf<AccessReason>, Engine> =>
+  withDeclaredReasons(
+    Effect.all([Runs.describe(id), Runs.history(id)]).pipe(
+      Effect.flatMap(([run, events]) => diagnoseRun(run, events)),
+      Effect.catchTag(
+        "StoreError",
+        ({ message }) => new WorkflowError({ id, reason: { _tag: "StoreFailed", message } })
+      )
+    )
   )
 
 /** Why work waits on a task list, or keeps failing there. */

@@ -12,6 +12,7 @@ import type { SendOptions } from "../runtime/contract/options.ts"
 import type { Engine, Starter } from "../runtime/contract/service.ts"
 import type { IfExists } from "../runtime/model/history.ts"
 import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
+import { type ValueReason, withDeclaredReasons, type WorkflowErrorOf } from "../runtime/contract/reasons.ts"
 import type { Signal } from "../runtime/Signal.ts"
 import type { StartOrSignalOptions, Workflow } from "../runtime/Workflow.ts"
 import { checkTable } from "./appTables.ts"
@@ -79,8 +80,8 @@ export const start = <Payload, Options>(
   definition: Startable<Payload, Options>,
   payload: NoInfer<Payload>,
   options?: StartOptions<NoInfer<Options>>
-): Effect.Effect<{ readonly id: string }, WorkflowError | SqlError, Outbox> =>
-  Outbox.use((outbox) => addStart(outbox, definition.start(payload, options as Options)))
+): Effect.Effect<{ readonly id: string }, WorkflowErrorOf<ValueReason> | SqlError, Outbox> =>
+  withDeclaredReasons(Outbox.use((outbox) => addStart(outbox, definition.start(payload, options as Options))))
 
 /**
  * Stores a signal for a run, in the current transaction if there is one. It arrives after all that was stored for that
@@ -94,23 +95,24 @@ export const signal = <A>(
   runId: string,
   value: NoInfer<A>,
   options?: SendOptions
-): Effect.Effect<void, WorkflowError | SqlError, Outbox> =>
-  Outbox.use((outbox) => addSignal(outbox, definition.send(runId, value, options)))
+): Effect.Effect<void, WorkflowErrorOf<ValueReason> | SqlError, Outbox> =>
+  withDeclaredReasons(Outbox.use((outbox) => addSignal(outbox, definition.send(runId, value, options))))
 
 /** Stores a workflow's `startOrSignal`, in the current transaction if there is one. */
 export const startOrSignal = <Payload, A>(
   workflow: Pick<Workflow<Payload, unknown, unknown>, "startOrSignal">,
   payload: NoInfer<Payload>,
   options: StartOrSignalOptions<A>
-): Effect.Effect<{ readonly id: string }, WorkflowError | SqlError, Outbox> =>
-  Outbox.use((outbox) => addStartOrSignal(outbox, workflow.startOrSignal(payload, options)))
+): Effect.Effect<{ readonly id: string }, WorkflowErrorOf<ValueReason> | SqlError, Outbox> =>
+  withDeclaredReasons(Outbox.use((outbox) => addStartOrSignal(outbox, workflow.startOrSignal(payload, options))))
 
 /** Runs calls of this module, and returns their rows as one statement instead of storing them. */
 const collect = Effect.fnUntraced(function* <A, E, R>(calls: Effect.Effect<A, E, R>) {
   const [outbox, rows] = [yield* Outbox, new Array<NewRow>()]
   const add = (row: NewRow) => Effect.sync(() => void rows.push(row))
   const result = yield* Effect.provideService(calls, Outbox, { ...outbox, add })
-  return [result, yield* outbox.handOut(rows)] as const
+  const insert: Effect.Effect<Statement, WorkflowErrorOf<"Invalid">> = withDeclaredReasons(outbox.handOut(rows))
+  return [result, yield* insert] as const
 })
 
 /**
@@ -137,7 +139,7 @@ export const statement = <Payload, Options>(
   definition: Startable<Payload, Options>,
   payload: NoInfer<Payload>,
   options?: StartOptions<NoInfer<Options>>
-): Effect.Effect<Statement & { readonly id: string }, WorkflowError | SqlError, Outbox> =>
+): Effect.Effect<Statement & { readonly id: string }, WorkflowErrorOf<ValueReason> | SqlError, Outbox> =>
   Effect.map(collect(start(definition, payload, options)), ([run, insert]) => ({ ...insert, ...run }))
 
 /**
@@ -146,7 +148,8 @@ export const statement = <Payload, Options>(
  */
 export const statementOf = <E, R>(
   calls: Effect.Effect<unknown, E, R>
-): Effect.Effect<Statement, E | WorkflowError, R | Outbox> => Effect.map(collect(calls), ([, insert]) => insert)
+): Effect.Effect<Statement, E | WorkflowErrorOf<"Invalid">, R | Outbox> =>
+  Effect.map(collect(calls), ([, insert]) => insert)
 
 /** The rows that the engine has refused, oldest first. */
 export const refused: Effect.Effect<ReadonlyArray<Refused>, SqlError, Outbox> = Outbox.use(({ table }) =>

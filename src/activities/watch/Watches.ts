@@ -13,6 +13,12 @@ import { watchWorkflow } from "../../runtime/model/builtIn.ts"
 import { defaultTaskList } from "../../runtime/model/definition.ts"
 import { watchPrefix } from "../../runtime/model/ownRuns.ts"
 import type { StoreError, WorkflowError } from "../../runtime/model/WorkflowError.ts"
+import {
+  type AccessReason,
+  type InstallReason,
+  withDeclaredReasons,
+  type WorkflowErrorOf
+} from "../../runtime/contract/reasons.ts"
 import { toStoredClient } from "../../runtime/watches/created.ts"
 import { type Description, describeWatches, watchNames } from "../../runtime/watches/describe.ts"
 import { entryOf, withFileLabel } from "../../runtime/watches/fileRun.ts"
@@ -72,27 +78,27 @@ const checkCreate = (name: string, options: CreateOptions) => {
  *   })
  * ```
  */
-export const create = Effect.fnUntraced(function* (
-  name: string,
-  options: CreateOptions
-): Effect.fn.Return<void, WorkflowError, Engine> {
-  const checked = <A>(check: () => A) =>
-    Effect.try({ try: check, catch: (error) => invalid(oneLine(String(name)), messageOf(error)) })
-  const plan = yield* checked(() => checkCreate(name, options))
-  const client = yield* toStoredClient(options.client.watched)
-  const taken = { plan, at: 0, file: { name: "a.csv", size: 1, modifiedAt: 1, etag: "1", key: "" } }
-  const sample = { ...entryOf(taken), ...(client.tenant !== undefined && { tenant: client.tenant }) }
-  const start = yield* toTemplate(
-    watchPrefix + name,
-    options.workflow as WatchTarget<typeof sample>,
-    sample,
-    entryOf({ ...taken, file: { name: "b.csv", size: 2, modifiedAt: 2, etag: "2", key: "" } }),
-    runOptionsOf(options)
-  )
-  yield* checked(() => checkLabels(withFileLabel(start, taken, client.client, client.tenant).labels!))
-  const whole = yield* withExpectation(name, { ...plan, created: { name, ...client, start } }, options.expect)
-  yield* install(name, whole, { workflow: watchWorkflow, taskList: start.taskList ?? defaultTaskList })
-})
+export const create = Effect.fnUntraced(
+  function* (name: string, options: CreateOptions): Effect.fn.Return<void, WorkflowError, Engine> {
+    const checked = <A>(check: () => A) =>
+      Effect.try({ try: check, catch: (error) => invalid(oneLine(String(name)), messageOf(error)) })
+    const plan = yield* checked(() => checkCreate(name, options))
+    const client = yield* toStoredClient(options.client.watched)
+    const taken = { plan, at: 0, file: { name: "a.csv", size: 1, modifiedAt: 1, etag: "1", key: "" } }
+    const sample = { ...entryOf(taken), ...(client.tenant !== undefined && { tenant: client.tenant }) }
+    const start = yield* toTemplate(
+      watchPrefix + name,
+      options.workflow as WatchTarget<typeof sample>,
+      sample,
+      entryOf({ ...taken, file: { name: "b.csv", size: 2, modifiedAt: 2, etag: "2", key: "" } }),
+      runOptionsOf(options)
+    )
+    yield* checked(() => checkLabels(withFileLabel(start, taken, client.client, client.tenant).labels!))
+    const whole = yield* withExpectation(name, { ...plan, created: { name, ...client, start } }, options.expect)
+    yield* install(name, whole, { workflow: watchWorkflow, taskList: start.taskList ?? defaultTaskList })
+  },
+  (effect): Effect.Effect<void, WorkflowErrorOf<InstallReason>, Engine> => withDeclaredReasons(effect)
+)
 
 /**
  * The watches, whether created at run time or listed among handlers, sorted by name. Each shows its last good listing,
@@ -100,23 +106,29 @@ export const create = Effect.fnUntraced(function* (
  * failed is listed as `stopped`. Fails with a `StoreError` that names any watch whose encryption key this process
  * lacks.
  */
-export const list: Effect.Effect<ReadonlyArray<Description>, StoreError | WorkflowError, Engine> = Effect.gen(
-  function* () {
+export const list: Effect.Effect<
+  ReadonlyArray<Description>,
+  StoreError | WorkflowErrorOf<AccessReason>,
+  Engine
+> = withDeclaredReasons(
+  Effect.gen(function* () {
     return yield* allReadable("watches", yield* describeWatches(yield* watchNames(), yield* engineTime))
-  }
+  })
 )
 
 /**
  * Stops a watch from listing its folder until `unpause`, through deploys and `create` too. The files that it has found
  * still get their runs. Fails with `NotFound` if there is no such watch.
  */
-export const pause = (name: string): Effect.Effect<void, WorkflowError, Engine> => setPaused(name, true)
+export const pause = (name: string): Effect.Effect<void, WorkflowErrorOf<InstallReason>, Engine> =>
+  withDeclaredReasons(setPaused(name, true))
 
 /**
  * Lets a paused watch list its folder now, and continue. The `expect` times that fell in the pause are judged after
  * that listing.
  */
-export const unpause = (name: string): Effect.Effect<void, WorkflowError, Engine> => setPaused(name, false)
+export const unpause = (name: string): Effect.Effect<void, WorkflowErrorOf<InstallReason>, Engine> =>
+  withDeclaredReasons(setPaused(name, false))
 
 /**
  * Ends a watch, and lets the runs of its files finish. Gives `false` if the watch had been removed already. If the
@@ -126,4 +138,5 @@ export const unpause = (name: string): Effect.Effect<void, WorkflowError, Engine
  * again. To take them anew, choose another name. Temporal forgets a watch that is only terminated, once its retention
  * is over.
  */
-export const remove = (name: string): Effect.Effect<boolean, WorkflowError, Engine> => removeRun(name)
+export const remove = (name: string): Effect.Effect<boolean, WorkflowErrorOf<InstallReason>, Engine> =>
+  withDeclaredReasons(removeRun(name))

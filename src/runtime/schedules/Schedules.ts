@@ -18,12 +18,18 @@ import { combine, type Handler } from "../model/handler.ts"
 import { schedulePrefix } from "../model/ownRuns.ts"
 import type { StartRequest } from "../model/Starter.ts"
 import type { StoreError, WorkflowError } from "../model/WorkflowError.ts"
+import {
+  type AccessReason,
+  type InstallReason,
+  withDeclaredReasons,
+  type WorkflowErrorOf
+} from "../contract/reasons.ts"
 import * as Runs from "../Runs.ts"
 import { atStartup } from "./startup.ts"
 import { allSchedules, type Description, pendingOf, sizeOfPending } from "./describe.ts"
 import { install } from "./install.ts"
 import { type CreateOptions, type Options, toPlan } from "./options.ts"
-import { checked, notFound, pause } from "./steering.ts"
+import { checked, notFound, pause, type SteeringError } from "./steering.ts"
 import { readSchedule } from "./stored.ts"
 import { builtInTicker, makeTicker } from "./ticker.ts"
 
@@ -31,7 +37,16 @@ export type { CronPlan } from "../cron/plan.ts"
 export type { SkippedTicks } from "../cron/skips.ts"
 export type { Description } from "./describe.ts"
 export type { CreateOptions, Options, Payloads, Timing } from "./options.ts"
-export { backfill, type BackfillOptions, pause, type SkipOptions, skipPending, trigger, unpause } from "./steering.ts"
+export {
+  backfill,
+  type BackfillOptions,
+  pause,
+  type SkipOptions,
+  skipPending,
+  type SteeringError,
+  trigger,
+  unpause
+} from "./steering.ts"
 
 /**
  * Makes a schedule, to be listed among a worker's handlers. It is active from the first start of such a worker, and
@@ -81,33 +96,37 @@ export const make = <Payload>(name: string, options: Options<Payload>): Handler 
  *   Schedules.create(`remind-${user}`, { workflow: Remind, cron: "0 9 * * *", timeZone, payload: { user } })
  * ```
  */
-export const create = Effect.fnUntraced(function* <Payload>(
-  name: string,
-  options: CreateOptions<Payload>
-): Effect.fn.Return<void, WorkflowError, Engine> {
-  const plan = yield* checked(name, () => toPlan(name, options))
-  const first = options.workflow.start(options.payload as Payload, { id: name, ...runOptionsOf(options) })
-  const start = toStoredStart(yield* apartFromHooks(requestOf<StartRequest>(first)))
-  yield* install(builtInTicker, name, { plan, start }, start.taskList ?? defaultTaskList)
-})
+export const create = Effect.fnUntraced(
+  function* <Payload>(name: string, options: CreateOptions<Payload>): Effect.fn.Return<void, WorkflowError, Engine> {
+    const plan = yield* checked(name, () => toPlan(name, options))
+    const first = options.workflow.start(options.payload as Payload, { id: name, ...runOptionsOf(options) })
+    const start = toStoredStart(yield* apartFromHooks(requestOf<StartRequest>(first)))
+    yield* install(builtInTicker, name, { plan, start }, start.taskList ?? defaultTaskList)
+  },
+  (effect): Effect.Effect<void, WorkflowErrorOf<InstallReason>, Engine> => withDeclaredReasons(effect)
+)
 
 /** The active schedules, sorted by name. It fails with a `StoreError` that names any schedule whose key this process lacks. */
-export const list: Effect.Effect<ReadonlyArray<Description>, StoreError | WorkflowError, Engine> = Effect.flatMap(
-  allSchedules,
-  (all) => allReadable("schedules", all)
-)
+export const list: Effect.Effect<
+  ReadonlyArray<Description>,
+  StoreError | WorkflowErrorOf<AccessReason>,
+  Engine
+> = withDeclaredReasons(Effect.flatMap(allSchedules, (all) => allReadable("schedules", all)))
 
 /**
  * Ends a schedule, and leaves its runs alone. What it had still to start is dropped, and counted in its own run's last
  * event. If it is among the handlers, take it out first, or the next worker brings it back.
  */
-export const remove = Effect.fnUntraced(function* (name: string): Effect.fn.Return<boolean, WorkflowError, Engine> {
-  const stored = yield* readSchedule(name)
-  if (stored === undefined) return yield* notFound(name)
-  // Only an active run can be ended for good, and any order completes a move.
-  if (stored.movesTo !== undefined) yield* pause(name)
-  const now = Math.floor(yield* engineTime)
-  const left = "state" in stored ? sizeOfPending(pendingOf(name, dropSkipped(advanced(stored.state, now)))) : 0
-  const note = `the schedule was removed${left > 0 ? `, with ${counted(left, "run")} still to start` : ""}.`
-  return yield* Runs.terminate(stored.run.id, { note })
-})
+export const remove = Effect.fnUntraced(
+  function* (name: string): Effect.fn.Return<boolean, WorkflowError, Engine> {
+    const stored = yield* readSchedule(name)
+    if (stored === undefined) return yield* notFound(name)
+    // Only an active run can be ended for good, and any order completes a move.
+    if (stored.movesTo !== undefined) yield* pause(name)
+    const now = Math.floor(yield* engineTime)
+    const left = "state" in stored ? sizeOfPending(pendingOf(name, dropSkipped(advanced(stored.state, now)))) : 0
+    const note = `the schedule was removed${left > 0 ? `, with ${counted(left, "run")} still to start` : ""}.`
+    return yield* Runs.terminate(stored.run.id, { note })
+  },
+  (effect): Effect.Effect<boolean, SteeringError, Engine> => withDeclaredReasons(effect)
+)

@@ -30,7 +30,7 @@ export interface Payloads<Payload> {
 /** The rest of a schedule's options. */
 export interface Timing<Payload> extends Workflow.RunOptions {
   /** A workflow, or an activity to start as a job. A job takes no `timeout`. */
-  readonly workflow: Pick<Workflow.Workflow<Payload, unknown, unknown>, "name" | "start">
+  readonly workflow: Workflow.Target<Payload>
   /**
    * Five fields, six with seconds first, or a name such as `"@daily"`. What AWS or Quartz would read differently is
    * refused.

@@ -14,9 +14,13 @@ import { ticksOf } from "../cron/plan.ts"
 import { advanced, type State, timesOf } from "../cron/state.ts"
 import { schedulePrefix } from "../model/ownRuns.ts"
 import { WorkflowError } from "../model/WorkflowError.ts"
+import { type InstallReason, withDeclaredReasons, type WorkflowErrorOf } from "../contract/reasons.ts"
 import { type Description, pendingOf } from "./describe.ts"
 import { tickId, triggeredId } from "./ids.ts"
 import { isActive, readSchedule, sendOrder } from "./stored.ts"
+
+/** Why a schedule could not be steered. `AlreadyEnded` says that it was removed meanwhile. */
+export type SteeringError = WorkflowErrorOf<InstallReason | "AlreadyEnded">
 
 /** The error for a call that a schedule refuses. */
 const invalid = (name: string, message: string): WorkflowError =>
@@ -37,35 +41,37 @@ const mostBytes = 2_000_000
 type Draft<A> = (state: State, at: number) => readonly [Order, Effect.Effect<A, WorkflowError, Engine>]
 
 /** Stores an order. One with a `key` is taken once. */
-export const give = Effect.fnUntraced(function* <A>(
-  name: string,
-  draft: Draft<A>,
-  key?: string
-): Effect.fn.Return<A, WorkflowError, Engine> {
-  const stored = yield* readSchedule(name)
-  if (stored === undefined || !isActive(stored)) return yield* notFound(name)
-  if ("encrypted" in stored) return yield* invalid(name, stored.encrypted)
-  const at = Math.floor(yield* engineTime)
-  const [order, answer] = yield* checked(name, () => draft(advanced(stored.state, at), at))
-  const addsWork = order._tag === "Trigger" || order._tag === "BackfillPeriod"
-  if (addsWork && byteSize(JSON.stringify(ordered(stored.state, order, at)), mostBytes) > mostBytes)
-    return yield* invalid(name, `it would have over ${mostBytes} bytes. Let what is pending start first, or skip it.`)
-  return yield* Effect.tap(answer, sendOrder(name, stored, order, key))
-})
+export const give = <A>(name: string, draft: Draft<A>, key?: string): Effect.Effect<A, SteeringError, Engine> =>
+  withDeclaredReasons(
+    Effect.gen(function* () {
+      const stored = yield* readSchedule(name)
+      if (stored === undefined || !isActive(stored)) return yield* notFound(name)
+      if ("encrypted" in stored) return yield* invalid(name, stored.encrypted)
+      const at = Math.floor(yield* engineTime)
+      const [order, answer] = yield* checked(name, () => draft(advanced(stored.state, at), at))
+      const addsWork = order._tag === "Trigger" || order._tag === "BackfillPeriod"
+      if (addsWork && byteSize(JSON.stringify(ordered(stored.state, order, at)), mostBytes) > mostBytes)
+        return yield* invalid(
+          name,
+          `it would have over ${mostBytes} bytes. Let what is pending start first, or skip it.`
+        )
+      return yield* Effect.tap(answer, sendOrder(name, stored, order, key))
+    })
+  )
 
 /**
  * Skips a schedule's ticks from now until `unpause`, and holds the backfills that it has. Its runs go on, and the ticks
  * that have come already still start, unless `skipPending` follows. It fails with `NotFound` if there is no such schedule.
  */
-export const pause = (name: string): Effect.Effect<void, WorkflowError, Engine> =>
+export const pause = (name: string): Effect.Effect<void, SteeringError, Engine> =>
   give(name, (_, at) => [{ _tag: "Pause", at }, Effect.void])
 
 /** Lets a paused schedule go on with its next tick. Those of the pause stay skipped, and `backfill` starts them. */
-export const unpause = (name: string): Effect.Effect<void, WorkflowError, Engine> =>
+export const unpause = (name: string): Effect.Effect<void, SteeringError, Engine> =>
   give(name, (_, at) => [{ _tag: "Unpause", at }, Effect.void])
 
 /** Has a schedule start one run now, also while it is paused or an earlier run goes on. It gives the id that this run will have. */
-export const trigger = (name: string): Effect.Effect<string, WorkflowError, Engine> =>
+export const trigger = (name: string): Effect.Effect<string, SteeringError, Engine> =>
   give(name, (_, at) => [{ _tag: "Trigger", at }, Effect.succeed(triggeredId(name, at))])
 
 const checkNames = (what: string, options: object, names: Record<string, true>): void => {
@@ -86,7 +92,7 @@ export interface SkipOptions {
 export const skipPending = (
   name: string,
   options: SkipOptions = {}
-): Effect.Effect<Description["pending"], WorkflowError, Engine> =>
+): Effect.Effect<Description["pending"], SteeringError, Engine> =>
   give(name, (state, at) => {
     checkNames("a skip", options, { to: true })
     const to = options.to === undefined ? at : toBound("to", options.to, state.plan.timeZone)
@@ -113,7 +119,7 @@ const mostTicks = 1000
 export const backfill = (
   name: string,
   options: BackfillOptions
-): Effect.Effect<ReadonlyArray<string>, WorkflowError, Engine> =>
+): Effect.Effect<ReadonlyArray<string>, SteeringError, Engine> =>
   give(name, (state, at) => {
     checkNames("a backfill", options, { from: true, to: true, force: true })
     const [{ timeZone }, forgottenUpTo = -Infinity] = [state.plan, state.skips?.forgottenUpTo]
