@@ -1,4 +1,4 @@
-// When an attached child may be resumed on its own.
+// When a child that its parent has waited for may be resumed on its own.
 import { needing, type Refusal, takesChildAlong } from "../decider/resumePoint.ts"
 import type { Event, Outcome } from "../model/history.ts"
 import type { RunOf } from "../model/job.ts"

@@ -19,7 +19,7 @@ interface PointOfRun {
 
 /** How an engine reads its runs for a resume. */
 export interface ResumeReader<Run extends RunToResume, Point extends PointOfRun, R> {
-  /** Gives `undefined` for a run that is not attached to a parent. */
+  /** Gives `undefined` for a run that no parent waits for: it is neither attached nor `executed`. */
   parentOf(run: Run): Effect.Effect<Run | "purged" | undefined, WorkflowError, R>
   /** Gives `undefined` if the child's id is another run's now. */
   childOf(parent: Run, child: Point["children"][number]): Effect.Effect<Run | "purged" | undefined, WorkflowError, R>
