@@ -76,6 +76,9 @@ const plotsOf = (tag) => {
       Effect.catch(child("plain"), () => chore("courier")),
       chore("invoice!")
     ),
+    "caught detached": Effect.catch(Errand.execute({ plot: "plain", tag }, { id: `${tag} free`, detached: true }), () =>
+      chore("courier")
+    ),
     compensated: Effect.andThen(
       Workflow.withCompensation(chore("charge"), () => Effect.ignore(Go.send("nobody", 0))),
       ship

@@ -180,6 +180,12 @@ export const resumes = (test, taskList) => {
     expect(yield* resumed(tag)).toEqual({ result: "invoice!", steps: ["invoice!"] })
   })
 
+  test("asks the same of a detached child that its parent has executed", function* ({ expect, tag }) {
+    yield* Effect.flatMap(start("caught detached", tag), (run) => run.result)
+    expect(yield* refusal(`${tag} free`)).toMatchObject({ needs: "withoutParent" })
+    expect((yield* resumed(tag, { withoutParent: true }, `${tag} free`)).steps).toEqual(["mail", "ship!"])
+  })
+
   test("refuses a resume that is not safe, and says what would lift that", function* ({ expect, tag }) {
     const refusalOf = (plot) => Effect.andThen(failed(plot, `${tag} ${plot}`), refusal(`${tag} ${plot}`))
     const refusals = yield* Effect.forEach(["compensated", "finalizer", "once", "own"], refusalOf, { concurrency: 4 })

@@ -48,7 +48,7 @@ export class Children implements StarterService {
   }
 
   execute(request: StartRequest): Effect.Effect<readonly [string, Outcome], WorkflowError> {
-    return this.#withChild(request, false, (child) =>
+    return this.#withChild(request.detached ? { ...request, executed: true } : request, false, (child) =>
       Effect.onInterrupt(Effect.zip(this.#waitFor(child, child.id), this.#waitFor(child, child.outcome)), () =>
         this.#stop(this.#attached.has(child) ? [child] : [])
       )

@@ -196,6 +196,7 @@ export const toEvent = (
         ...(delay > 0 && { delay }),
         ...(request.retention && { retention: request.retention }),
         ...(detached && { detached }),
+        ...(request.executed && { executed: true }),
         ...flags
       }
     }

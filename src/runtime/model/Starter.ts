@@ -34,6 +34,8 @@ export interface StartRequest extends Precedence, InLines {
   readonly debounce?: Debounce
   readonly retention?: Retention
   readonly detached: boolean
+  /** Set for a detached child that its parent runs with `execute`. The parent may act on that child's failure. */
+  readonly executed?: boolean | undefined
   readonly onParentEnd?: OnParentEnd | undefined
   /** The caller's trace, if the caller has left the start to another process. */
   readonly trace?: Trace | undefined

@@ -166,6 +166,8 @@ export const Event = Schema.Union([
     startAt: millis,
     /** The id of the parent run. */
     parent: text,
+    /** As in the parent's `ChildRequested`. */
+    executed: flag,
     trace: Schema.optionalKey(Trace),
     /**
      * Set if `startOrSignal` has given this run the id of an ended run. The signal keys of earlier runs with that id
@@ -254,6 +256,8 @@ export const Event = Schema.Union([
     timeout: millis,
     delay: millis,
     detached: flag,
+    /** Set for a detached child that the body runs with `execute`. It is resumed by the rules of an attached child. */
+    executed: flag,
     /** Set if the child had been started before a resume: the key of its run. It is then never started again. */
     key: text
   }),

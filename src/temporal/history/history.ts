@@ -78,7 +78,7 @@ export class Translation {
   readonly #requests = new Map<string, string>()
   /** The step of each of Temporal's activity ids. */
   readonly activities = new Map<string, number>()
-  /** Whether the run is independent of any parent: it was started detached, or has been resumed on its own. */
+  /** Whether the run is independent of any parent: it was started detached and not `executed`, or has been resumed on its own. */
   isDetached = false
   /** The id that the run had before any reset. */
   originalRunId = ""
@@ -166,7 +166,7 @@ export class Translation {
       this.deadline = deadlineOf(this.#input, at)
       this.dueAt = input?.dueAt
       this.#children = new ChildHistory(this.#input)
-      this.isDetached = input?.requested?.detached === true
+      this.isDetached = input?.requested?.detached === true && !input.requested.executed
       this.receipts = new Receipts(input?.receipts)
       this.originalRunId = started.originalExecutionRunId!
       this.#drawWait = drawWaitFor(started.originalExecutionRunId!)

@@ -11,7 +11,7 @@ import { isReplaced } from "../../model/replaced.ts"
 import type { RunRow } from "../store/Store.ts"
 import type { Reopening } from "../store/writes.ts"
 import { brieflyFor, storeNow, submitFor } from "./calls.ts"
-import { eventsOf, findRun } from "./inspect.ts"
+import { eventsOf, findRun, startOf } from "./inspect.ts"
 import { forRun } from "./Recovery.ts"
 import type { Services } from "./services.ts"
 import { isChildOf } from "./starting.ts"
@@ -51,7 +51,7 @@ const checkHasHeard = Effect.fnUntraced(function* (parent: RunRow, { id, key }: 
 
 const reader: ResumeReader<RunRow, Point, Services> = {
   parentOf: Effect.fnUntraced(function* (run) {
-    if (!run.parent?.attached) return undefined
+    if (run.parent === null || !(run.parent.attached || (yield* startOf(run))?.executed)) return undefined
     const parent = yield* runByKey(run.id, run.parent.key)
     if (parent?.endedAt === null && run.status === "failed") yield* checkHasHeard(parent, run)
     return parent ?? "purged"

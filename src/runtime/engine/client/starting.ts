@@ -73,6 +73,7 @@ export const toCreateRun = (request: StartRequest, origin: Origin, replaces: Run
     ...(deadline !== null && { timeout }),
     ...(delay > 0 && { startAt: at + delay }),
     ...(parent && { parent: parent.id }),
+    ...(request.executed && { executed: true }),
     ...(replaces && origin.isForSignal && { follows: true }),
     ...(trace && { trace })
   }
