@@ -255,6 +255,32 @@ onEveryStore((test) => {
     })
   })
 
+  test("runs no finalizer of a waiting run with a signal, if its canceller leaves its ending to a worker", function* (store) {
+    const did = []
+    const guarded = Reindex.implement((text) => Effect.ensuring(Go.receive, Effect.ignore(Index.execute(text))))
+    const isPost = (method, [writes]) => method === "commit" && writes[0]._tag === "Post"
+    let hasPosted = false
+    const cutOff = yield* makeEngine(
+      intercept(store, (call, method, args) => {
+        if (hasPosted) return Effect.fail(new StoreError({ message: "The process is cut off." }))
+        hasPosted = isPost(method, args)
+        return call
+      })
+    )
+    yield* Effect.all([Reindex.start("text", options), Go.send("doc")])
+    yield* Effect.provideService(Runs.cancel("doc", { note: "Withdrawn." }), Engine, cutOff)
+    yield* startWorker([guarded, Index.implement((text) => Effect.sync(() => (did.push(text), text)))])
+    const { outcome } = yield* Effect.delay(Runs.describe("doc"), "1 minute")
+    expect({ did, outcome }).toEqual({
+      did: [],
+      outcome: {
+        _tag: "Aborted",
+        reason: { _tag: "Cancelled", note: "Withdrawn." },
+        unread: [{ signal: "Go", count: 1 }]
+      }
+    })
+  })
+
   test("makes one run of a restartIfEnded whose reply is lost until that run has ended", function* (store) {
     const attempts = yield* startIndexer()
     const restart = (text) => Index.start(text, { id: "doc", ifExists: "restartIfEnded" })
