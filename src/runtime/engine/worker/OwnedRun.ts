@@ -5,8 +5,9 @@ import { constant } from "effect/Function"
 import * as Result from "effect/Result"
 import * as Semaphore from "effect/Semaphore"
 import { messageOf } from "../../../internal/text.ts"
-import type { Advance } from "../../decider/Advance.ts"
+import { Advance } from "../../decider/Advance.ts"
 import type { Execution, ExecutionOptions } from "../../decider/Execution.ts"
+import { cancelledBy } from "../../decider/outcome.ts"
 import { toSpec } from "../../decider/settle.ts"
 import type { OutboundRequest } from "../../decider/Steps.ts"
 import { isLongHistory, type SignalMessage } from "../../model/history.ts"
@@ -218,7 +219,7 @@ export class OwnedRun {
       const execution = this.execution.get()
       inbox.scan(execution)
       const inputs = new MergedInputs(execution, inbox, this.#inputs)
-      return [execution, execution.advance(inputs, now), inputs.taken] as const
+      return [execution, this.#endUnbegun() ?? execution.advance(inputs, now), inputs.taken] as const
     })
     if (Result.isFailure(decided)) return this.#park(messageOf(decided.failure))
     const [execution, advance, taken] = decided.success
@@ -233,6 +234,19 @@ export class OwnedRun {
     if (execution.thrown) this.stored.reportBug(execution.thrown.bug, execution.problem)
     if (execution.hasSpun) this.#owner.spinning.add(row, execution.problem)
     return this.#park(execution.problem)
+  }
+
+  /**
+   * The ending of a workflow that was cancelled while it waited in a line, if its canceller has not stored that. The body
+   * has not begun, so it has nothing to undo, and must run no finalizer.
+   */
+  #endUnbegun(): Advance | undefined {
+    const { inbox, position, row } = this.stored
+    const { cancel } = inbox
+    if (!row.inLine || row.job || position > 1 || cancel?._tag !== "Cancel" || cancel.timedOut) return undefined
+    // A resume must not find the cancellation again.
+    for (let next = inbox.first(undefined); next; next = inbox.first(undefined)) inbox.take(next)
+    return Object.assign(new Advance(), { outcome: cancelledBy(cancel) })
   }
 
   /**
