@@ -18,7 +18,7 @@ const trustedFor = 5000
  * The store's time as this process knows it: the local wall clock minus the measured skew. A jump of the wall clock
  * changes the skew, and not this time.
  */
-class MeasuredTime {
+export class MeasuredTime {
   readonly clock: Clock.Clock
   /** The monotonic time at which the local clock or the store's clock last jumped. */
   steppedAt = -Infinity
