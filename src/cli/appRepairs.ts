@@ -13,7 +13,7 @@ import { name } from "./inputs.ts"
 import { appFlags, openAppTables } from "./outbox.ts"
 import { printResult, UsageError } from "./root.ts"
 
-/** Uses the table that the flags name. A table that is missing is not made, so a wrong name fails. */
+/** Uses the table that the flags name. A missing table is not created, so a wrong name fails. */
 const withTable = Effect.fnUntraced(function* <A>(
   flag: string,
   flags: Parameters<typeof openAppTables>[0],
@@ -64,7 +64,7 @@ const allow = Command.make(
   "allow",
   { id: name("call"), ...Struct.pick(appFlags, ["exactlyOnce", "exactlyOnceTable"]) },
   Effect.fnUntraced(function* ({ id, ...flags }) {
-    // The id of a run would be stored too, and allow nothing.
+    // A run's id, given here by mistake, would be stored too and would allow nothing.
     if (!/^[\da-f]{32}$/.test(id))
       return yield* new UsageError({ message: "Give the id in the REPEAT_TOO_LATE error, which has 32 characters." })
     const accepted = yield* withTable("--exactly-once", flags, (sql, own) =>

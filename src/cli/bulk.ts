@@ -25,7 +25,10 @@ const selection = {
 
 const yes = toggle("yes", "Change the runs that a filter selects; without this they are only shown")
 
-/** Requires either a run's id or a filter, so that a command without arguments never acts on every run. Gives the flags that are set. */
+/**
+ * Requires either a run's id or a filter, so that a command without arguments never acts on every run. It gives the
+ * flags that are set.
+ */
 const select = <F extends { readonly code: string | undefined }>(
   id: string | undefined,
   all: boolean,
@@ -41,7 +44,7 @@ const printRepaired = (done: string, { ids, refused }: Runs.Repaired): Effect.Ef
   return printResult({ ids, refused: reasons }, lines, ids.length > 0 && refused.length === 0)
 }
 
-/** Shows the runs that a change with no way back would take. Nothing is changed, so the exit code is 1. */
+/** Shows the runs that an irreversible change would affect. Nothing is changed, so the exit code is 1. */
 const preview = Effect.fnUntraced(function* (verb: string, listing: CountOptions) {
   const { ids } = yield* settleAll(listing, () => Effect.succeed(true))
   const held = verb === "dismiss" ? (yield* Runs.heldLines).filter(({ id }) => ids.includes(id)) : []

@@ -46,7 +46,7 @@ export const runCommand: Effect.Effect<void> = Invocation.use(({ argv }) =>
   Command.runWith(whole, { version })(argv.slice(2))
 ).pipe(
   Effect.catch(fail),
-  // The library throws these for an option that is out of its bounds.
+  // The library throws a `RangeError` for an option that is out of its bounds.
   Effect.catchDefect((defect) => (defect instanceof RangeError ? fail(defect) : Effect.die(defect))),
   Effect.provideService(Logger.LogToStderr, true),
   Effect.provideService(CliOutput.Presenter, presenter),

@@ -5,7 +5,7 @@ import { toggle } from "./inputs.ts"
 import { printResult, UsageError, withEngine, withReader } from "./root.ts"
 
 const serve = Effect.fnUntraced(function* (port: number, actions: boolean) {
-  // Imported on demand, so that no other command loads a server.
+  // The server is imported on demand, so that no other command loads it.
   const { serveDashboard } = yield* Effect.promise(() => import("../dashboard/server.ts"))
   const url = yield* Effect.mapError(
     serveDashboard(port, actions),

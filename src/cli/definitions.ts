@@ -1,4 +1,4 @@
-// Starts runs by the definitions that workers have published.
+// Starts runs from the definitions that workers have published.
 import * as Arr from "effect/Array"
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
@@ -78,7 +78,7 @@ const findOffers = Effect.fnUntraced(function* ({ job, workflow }: Wanted, given
 const withoutNot = ({ not, ...rest }: JsonSchema.JsonSchema): JsonSchema.JsonSchema =>
   field(not, "type") === "null" ? { ...rest, type: "object" } : { ...rest, ...(not !== undefined && { not }) }
 
-/** An unknown field is refused, because a worker would drop a misspelt optional one without a word. */
+/** An unknown field is refused, because a worker would silently drop a misspelt optional field. */
 const checkPayload = (
   { defaults, shape }: PublishedDefinition,
   payload: Schema.Json
@@ -125,7 +125,9 @@ const requestBy = Effect.fnUntraced(function* (definition: PublishedDefinition, 
   return job ? { ...request, job: { ...job, ...(limit && { limit }) } } : request
 })
 
-/** The request that `start` would make in the workers' own code. It refuses where that is not certain. */
+/**
+ * The request that `start` would make in the workers' own code. It fails if that request cannot be known for certain.
+ */
 export const publishedRequest = Effect.fnUntraced(function* (
   wanted: Wanted,
   options: StartOptions

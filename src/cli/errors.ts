@@ -32,7 +32,7 @@ const exitCodeOf = (error: Error): number => {
   return error instanceof StoreError ? exitCodes.store : exitCodes.usage
 }
 
-/** Read from the arguments as they are, because the error may be that they cannot be parsed. */
+/** Whether `--json` is given. The raw arguments are read, because the error may be that they cannot be parsed. */
 const wantsJson = Invocation.useSync(({ argv }) => argv.some((argument) => /^--json(=true)?$/.test(argument)))
 
 const detailsOf = (error: Error): object => {
@@ -53,7 +53,7 @@ export const presenter: CliOutput.Presenter = {
     )
 }
 
-/** An error's message. If that asks for an option of a resume, it names the flag too. */
+/** An error's message. If the error asks for an option of a resume, the message names the flag too. */
 export const inCommandWords = (error: Error): string => {
   const needs = error instanceof WorkflowError && error.reason._tag === "NotResumable" && error.reason.needs
   return needs ? `${error.message} Its flag is --${snakeToKebab(camelToSnake(needs))}.` : error.message

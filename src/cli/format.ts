@@ -1,4 +1,4 @@
-// Text for a terminal. What is stored may hold anything, so control characters are taken out.
+// Text for a terminal. Stored text may hold anything, so control characters are taken out.
 import { oneLine } from "../internal/text.ts"
 import type { Finding } from "../runtime/findings/Finding.ts"
 

@@ -1,4 +1,5 @@
-// Temporal takes plain text from any client. So a command without keys goes by what the workers have published.
+// Temporal takes plain text from any client. So a command without keys learns from the workers' publications whether
+// they encrypt.
 import * as Effect from "effect/Effect"
 import { latestOf } from "../runtime/contract/definitions.ts"
 import type { EngineService } from "../runtime/contract/service.ts"

@@ -20,10 +20,10 @@ const keyFlags = {
   )
 }
 
-/** Has the engine's keys cover the tables that the flags name. */
+/** Makes the engine's keys cover the tables that the flags name. */
 const includeAppTables = Effect.fnUntraced(function* (flags: Parameters<typeof openAppTables>[0]) {
   for (const { id, values } of yield* openAppTables(flags)) {
-    // A wrong name should fail before the store has been gone through.
+    // A wrong table name should fail before the whole store has been read.
     yield* values.read({ after: undefined, skip: "" })
     // An outbox of format 2 has no id yet, and no store knows of it.
     yield* (yield* Engine).keys!.include(values, yield* Effect.orElseSucceed(id, () => undefined))

@@ -15,7 +15,7 @@ import { printResult } from "./root.ts"
 
 const commonStatuses = [400, 401, 403, 404, 408, 409, 422, 429, 500, 501, 502, 503, 504]
 
-/** The most waits that are printed. A policy may allow thousands, and the later ones are all alike. */
+/** The most waits that are printed. A policy may allow thousands, and the later waits are all alike. */
 const maxWaits = 20
 
 const noJitter: Random.Random = { nextDoubleUnsafe: () => 0, nextIntUnsafe: () => 0 }

@@ -35,7 +35,7 @@ import { findingLines, table } from "./format.ts"
 import { asMeant, dismissed, endedFilter, filter, maybeRunId, name, runId, text, toggle } from "./inputs.ts"
 import { printResult, UsageError, withReader } from "./root.ts"
 
-/** So many of a run's unread signals are printed. */
+/** The most unread signals of a run that are printed. */
 const mostUnread = 20
 
 /** What a run waits for, or what has ended it. */
@@ -46,7 +46,7 @@ const waitsOrProblem = (run: Runs.RunDescription, now: number): Array<string> =>
 
 const statusOf = ({ dismissed, status }: Runs.RunSummary): string => (dismissed ? `${status} (dismissed)` : status)
 
-/** What an operator or a sender has asked of a run, and its history does not show yet. */
+/** The requests of operators and senders that a run's history does not show yet. */
 const unreadLines = Effect.fnUntraced(function* ({ cancelRequested, id, outcome, parked }: Runs.RunDescription) {
   if (outcome) return []
   const inbox = yield* (yield* Engine).inbox(id)
@@ -164,7 +164,7 @@ const failures = Command.make(
   }, withReader)
 ).pipe(Command.withDescription("List the causes that runs are retrying after, or have ended by and are not dismissed"))
 
-/** A run that has ended is not stuck, and so is no finding. But "No findings" alone would say that all is well. */
+/** A run that has ended is not stuck, and so gives no finding. But "No findings" alone would say that all is well. */
 const failedLines = Effect.match(Effect.all([Runs.failures, Runs.ownFailures]), {
   onSuccess: (both) => {
     const size = sumAll(both.flat().map(({ failed, timedOut }) => failed + timedOut))

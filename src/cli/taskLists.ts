@@ -19,7 +19,10 @@ const subjectOf = ({ activity, taskList }: TaskList.PauseTarget): string =>
 const pauseLines = (pauses: ReadonlyArray<TaskList.Pause>): Array<string> =>
   pauses.map((pause) => oneLine(`Paused since ${utc(pause.since)}: ${subjectOf(pause)}.`))
 
-/** Whether a live worker or waiting work has these names. Any name can be paused, so this is what shows a misspelling. */
+/**
+ * Whether a live worker or waiting work has these names. Any name can be paused, so only this check reveals a
+ * misspelling.
+ */
 const isInUse = ({ waiting, workers }: TaskList.TaskListDescription, activity: string | undefined): boolean => {
   const names = [...workers.flatMap(({ activities }) => activities), ...waiting.map((work) => work.name)]
   return activity === undefined

@@ -15,9 +15,9 @@ export interface Options<E = never, R = never> {
    * and anything but `true` gets a 403. Like any route, it may read `HttpServerRequest` and what a middleware provides.
    */
   readonly authorize: Effect.Effect<boolean, E, R>
-  /** The path that its pages are under, such as `"/pulse"`. The root if left out. */
+  /** The path that the pages are under, such as `"/pulse"`. The root if left out. */
   readonly basePath?: string | undefined
-  /** Whether it offers to change runs and schedules. It is read-only if left out. */
+  /** Whether the dashboard offers to change runs and schedules. It is read-only by default. */
   readonly actions?: boolean | undefined
 }
 

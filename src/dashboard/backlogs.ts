@@ -10,7 +10,7 @@ import * as Runs from "../runtime/Runs.ts"
 import { idFor, link, runsLink, taskListAddress } from "./links.ts"
 import { type Row, short } from "./parts.ts"
 
-/** In milliseconds. A shorter wait for a busy worker needs no operator. */
+/** The wait, in milliseconds, from which a backlog is shown. A shorter wait for a busy worker needs no operator. */
 const longBacklog = 60_000
 
 type Waiting = TaskListDescription["waiting"]
@@ -21,7 +21,7 @@ export const backlogHead = ["Task list", "Problem", "In its backlog", "Oldest"]
 const namesOf = (waiting: Waiting): string =>
   quoted([...new Set(waiting.map(({ kind, name }) => (name === anyHandler ? `any ${kind}` : name)))], 3)
 
-/** A run may have several tasks in a backlog, so the runs are counted apart. */
+/** A run may have several tasks in a backlog, so the runs are counted separately. */
 const toRow = Effect.fnUntraced(function* (kind: string, name: string, problem: string, waiting: Waiting) {
   const id = idFor(kind, name)
   if (waiting.length === 0) return { id, cells: [link(taskListAddress(name), name), problem, "nothing"] }
@@ -36,7 +36,10 @@ const toRow = Effect.fnUntraced(function* (kind: string, name: string, problem: 
   }
 })
 
-/** A row for each list that has no worker, or none with a handler that is waited for. A pause shows elsewhere. */
+/**
+ * A row for each task list that has no worker, or no worker with a handler that the backlog needs. A pause shows
+ * elsewhere.
+ */
 export const unservedRows = (lists: ReadonlyArray<TaskListDescription>): Effect.Effect<Array<Row>, never, Engine> =>
   Effect.all(
     lists.flatMap((list) => {
@@ -47,7 +50,7 @@ export const unservedRows = (lists: ReadonlyArray<TaskListDescription>): Effect.
     })
   )
 
-/** A row for each list whose workers do not keep up. What a limit or a pause holds back waits as intended. */
+/** A row for each list whose workers do not keep up. Work that a limit or a pause holds back waits as intended. */
 export const behindRows = (lists: ReadonlyArray<TaskListDescription>): Effect.Effect<Array<Row>, never, Engine> =>
   Effect.all(
     lists.flatMap((list) => {

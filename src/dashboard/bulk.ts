@@ -16,7 +16,7 @@ export const mostListed = 10_000
 /** The listing that an action was offered on. */
 export const backToListing = (query: URLSearchParams): string => address("", {}, filtersIn(query))
 
-/** The runs that an action would touch, unless there are none. */
+/** The runs that an action would touch, as a list, or nothing if there is no such run. */
 export const touchedRuns = (runs: ReadonlyArray<RunSummary>, now: number): Content =>
   runs.length > 0 &&
   section(
@@ -31,7 +31,7 @@ const reasons = (id: string, heading: string, errors: ReadonlyArray<WorkflowErro
   runs: errors.map((error) => ({ id: error.id, reason: error.message }))
 })
 
-/** How many runs a preview has shown, and how many of those were refused alone and then went on with a parent. */
+/** How many runs a preview has shown, and how many of those runs were refused alone and then resumed with a parent. */
 interface Counts {
   readonly shown: number
   readonly withParents?: number

@@ -24,18 +24,18 @@ interface BulkAction {
   readonly verb: string
   readonly done: string
   readonly effect: string
-  /** What leaves only those runs of a listing that it can repair. */
+  /** Narrows a listing to the runs that the action can repair. */
   readonly narrow: (options: Runs.ListOptions) => Runs.ListOptions
   readonly forecast?: (runs: ReadonlyArray<Runs.RunSummary>) => Effect.Effect<Forecast, never, Engine>
   readonly repair: (run: Runs.RunSummary) => Effect.Effect<boolean, WorkflowError, Engine>
 }
 
-/** Names a run as it was shown. One that has failed again since is another, and is left alone. */
+/** Identifies a run as it was shown. A run that has failed again since then gets another version, and is left alone. */
 const versionOf = ({ endedAt, key, lastFailure }: Runs.RunSummary): string =>
   `${key}@${endedAt ?? lastFailure?.at ?? ""}`
 
 const toAction = ({ done, effect, forecast, narrow, repair, verb }: BulkAction): Action => {
-  /** The runs of a query that it can repair, as they were to be found at a time. */
+  /** The listing of a query's runs that the action can repair, as of the given time. */
   const listing = (query: URLSearchParams, at: number): Runs.ListOptions => {
     const options = toListOptions(filtersIn(query), at)
     return { ...options, ...narrow(options) }
@@ -74,7 +74,7 @@ const toAction = ({ done, effect, forecast, narrow, repair, verb }: BulkAction):
   }
 }
 
-/** Asks the engine about as many runs as it can tell of in ten seconds. */
+/** Asks the engine whether each run can be resumed, for at most ten seconds. */
 const forecastResumes = Effect.fnUntraced(function* (runs: ReadonlyArray<Runs.RunSummary>) {
   const prospects = new Map<string, Prospect>()
   const ask = (run: Runs.RunSummary) => Effect.map(prospectOf(run), (prospect) => prospects.set(run.id, prospect))

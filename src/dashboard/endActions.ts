@@ -57,7 +57,10 @@ export const endOne = (verb: Verb): RunAction => ({
     )
 })
 
-/** Ends the runs of a filter that its preview has listed. If they were too many to list, it ends none that has started since. */
+/**
+ * Ends the runs of a filter that its preview has listed. If the runs were too many to list, it ends no run that has
+ * started since the preview.
+ */
 export const endAll = (verb: Verb): Action => ({
   back: backToListing,
   preview: Effect.fnUntraced(function* (query) {

@@ -7,13 +7,19 @@ import { type Content, markup } from "./html.ts"
 import { address, link, runLink, withRunLinks } from "./links.ts"
 import { buttons, section, short, table } from "./parts.ts"
 
-/** A page opens with the last so many lines. It may then grow to twice that, so that no line moves while it is read. */
+/**
+ * How many of the last lines a page opens with. The page may then grow to twice that number, so that no line moves
+ * while it is read.
+ */
 const pageSize = 300
 
-/** The address of the whole of an event. */
+/** The address of the page that shows a whole event. */
 export const eventAddress = (id: string, position: number): string => address("event", { id, position })
 
-/** The events from the position that a query gives as `from`, or the latest. It also gives the `from` that it has used. */
+/**
+ * The events from the position that a query gives as `from`, or else the latest events. It also gives the `from` that
+ * it has used.
+ */
 export const eventsSection = (
   run: RunDescription,
   events: ReadonlyArray<Event>,

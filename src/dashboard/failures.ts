@@ -12,12 +12,12 @@ import { address, button, idFor, runLink, runsLink } from "./links.ts"
 import { folded, type Row, short, table, timeAgo } from "./parts.ts"
 import { mayResumeSome } from "./resumable.ts"
 
-/** So many are shown at once. Each costs a look into some of its runs. */
+/** The most failures that are shown at once. Each failure costs a read of some of its runs. */
 const shown = 10
 
 type Failure = FailingActivity | FailingWorkflow
 
-/** Some runs with one cause, with what its error says in the newest, and whether any of them may be resumed. */
+/** Runs with one cause, with the error message of the newest run, and whether any of the runs may be resumed. */
 export type Failing = Failure & { readonly example?: string | undefined; readonly mayResume?: boolean }
 
 const causeOf = (failure: Failure): Readonly<Record<string, string>> =>
@@ -25,7 +25,7 @@ const causeOf = (failure: Failure): Readonly<Record<string, string>> =>
     ? { activity: failure.activity, code: failure.code }
     : { workflow: failure.workflow, ownCode: failure.ownCode }
 
-/** The activity or the workflow that a failure is of. */
+/** The name of the activity or the workflow that has failed. */
 export const nameOf = (failure: Failure): string => ("activity" in failure ? failure.activity : failure.workflow)
 
 const wordsOf = (attempts: ReadonlyArray<FailedAttempt>, code: string): string | undefined => {
@@ -41,7 +41,7 @@ const exampleOf = Effect.fnUntraced(
     if (!("activity" in failure)) return outcome && problemOf(id, outcome)
     const open = activities.flatMap(({ activity, attempts }) => (activity === failure.activity ? attempts : []))
     if (outcome === undefined) return wordsOf(open, failure.code)
-    // An `ActivityError` has the words of the attempt in its reason, without those about its retries.
+    // An `ActivityError` has the attempt's own message in its reason, without the words about retries.
     const own = field(field(field(outcome, "error"), "reason"), "message")
     if (typeof own === "string") return own
     // The outcome of a run that has timed out does not say what it was retrying.
@@ -51,7 +51,7 @@ const exampleOf = Effect.fnUntraced(
   Effect.orElseSucceed(() => undefined)
 )
 
-/** Looks into the first of some failures. */
+/** Reads an example error for each of the first failures. */
 export const lookInto = (all: ReadonlyArray<Failure>, actions: boolean): Effect.Effect<Array<Failing>, never, Engine> =>
   Effect.forEach(
     all,

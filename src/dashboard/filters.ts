@@ -47,7 +47,7 @@ export const filtersIn = (query: URLSearchParams): URLSearchParams =>
 
 const trim = (text: string): string => text.trim()
 
-/** The corrections to try in turn for a name that no run has, such as `"Order "` or `503`. */
+/** The corrections to try in turn for a filter value that no run has, such as `"Order "` or `503`. */
 const spellings = {
   idPrefix: [trim],
   workflow: [trim],
@@ -58,7 +58,7 @@ const spellings = {
   code: [trim, normaliseCode]
 } as const
 
-/** Filters as an operator has meant them. */
+/** Corrects the spelling of the filters that an operator has typed. */
 export const asMeant = Effect.fnUntraced(function* (typed: URLSearchParams): Reading<URLSearchParams> {
   const meant = new URLSearchParams(typed)
   for (const [name, corrections] of Object.entries(spellings))
@@ -79,7 +79,7 @@ const toLabels = (texts: ReadonlyArray<string>): Labels => {
 
 const booleans = ["true", "false"]
 
-/** The listing that some filters ask for. Throws a `RangeError` on one that is invalid. */
+/** The listing that some filters ask for. Throws a `RangeError` on an invalid filter. */
 export const toListOptions = (filters: URLSearchParams, now: number): ListOptions => {
   const { dismissed, failedWithin, label: _, since, status, within, ...texts } = Object.fromEntries(filters)
   const ago = (name: Name, duration: string | undefined): number | undefined => {
@@ -102,7 +102,10 @@ export const toListOptions = (filters: URLSearchParams, now: number): ListOption
   }
 }
 
-/** The listing of the runs that some filters would end. Throws a `RangeError` if that is every run, or if they ask for ended ones. */
+/**
+ * The listing of the runs that some filters would end. Throws a `RangeError` if the filters match every run, or ask for
+ * ended runs.
+ */
 export const toEndOptions = (filters: URLSearchParams, now: number): CountOptions =>
   toEndListing("this action", defined(toListOptions(filters, now)) as EndFilter)
 
@@ -136,7 +139,10 @@ const field = (name: Name, value: string, offered: ReadonlyArray<string> | undef
   return markup`<label>${names[name]}${control}</label>${offers}`
 }
 
-/** The form. A rare field is there while it is in use, and there is always a free one for a label. */
+/**
+ * The form of the filters. A rare field is shown only while it is in use, and there is always an empty field for a
+ * label.
+ */
 export const filterForm = (filters: URLSearchParams, offers: Offers): Html => {
   const fieldsOf = (name: Name): Content => {
     const given = filters.getAll(name)

@@ -1,4 +1,5 @@
-// The stored `onEnd` handlers that no worker has, and the action that removes one. Until then they tell nobody of a failure.
+// The stored `onEnd` handlers that no worker has, and the action that removes such a hook. A hook without a worker
+// tells nobody of a failure.
 import * as Effect from "effect/Effect"
 import { counted } from "../internal/text.ts"
 import { engineTime } from "../runtime/contract/time.ts"
@@ -9,7 +10,7 @@ import type { Content } from "./html.ts"
 import { address, button, idFor } from "./links.ts"
 import { section, table, timeAgo } from "./parts.ts"
 
-/** Those of some hooks that no worker has, as a card, unless there are none. */
+/** A card with the hooks that no worker has, or nothing if every hook has a worker. */
 export const unservedHooks = (hooks: ReadonlyArray<HookDescription>, now: number, actions: boolean): Content => {
   const rows = hooks
     .filter(({ served }) => !served)

@@ -7,7 +7,7 @@ import { address } from "./links.ts"
 
 /** What a page is made from. */
 export interface PageRequest {
-  /** Without the parameters that are empty. */
+  /** The query, without its empty parameters. */
   readonly query: URLSearchParams
   /** Whether actions are offered. */
   readonly actions: boolean
@@ -17,16 +17,19 @@ export interface PageRequest {
 export interface Page {
   readonly title: string
   readonly body: Content
-  /** 200 if left out. */
+  /** The HTTP status, 200 by default. */
   readonly status?: number
-  /** `false` if it does not refresh itself, or the address that it does so from if that is not its own. */
+  /**
+   * `false` if the page does not refresh itself, or the address from which it refreshes if that differs from its own
+   * address.
+   */
   readonly live?: string | false
 }
 
 /** A read of the engine for a page. It throws a `RangeError` on a bad parameter. */
 export type Read<A> = Effect.Effect<A, StoreError | WorkflowError, Engine>
 
-/** The same as a generator. */
+/** The return type of a generator that makes a `Read`. */
 export type Reading<A> = Effect.fn.Return<A, StoreError | WorkflowError, Engine>
 
 /** Reads something else if a read throws a `RangeError`. */
@@ -41,7 +44,7 @@ const sections = {
   watches: "Watches"
 }
 
-/** A whole document. `base` leads to the folder of the pages, if its own address is not in that. */
+/** A whole document. `base` leads to the folder of the pages, if the document's own address is not in that folder. */
 export const layout = (
   path: string,
   base: string | undefined,

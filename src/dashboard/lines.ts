@@ -8,7 +8,7 @@ import { folded, note, section, table, timeAgo } from "./parts.ts"
 
 const head = ["Held by", "Workflow", "Status", "Since", "Waiting"]
 
-/** The held lines as a card, unless there are none. */
+/** A card with the held lines, or nothing if no line is held. */
 export const heldLinesCard = (lines: ReadonlyArray<HeldLine>, now: number): Content => {
   const rows = lines.map((run) => ({
     id: idFor("line", run.key),

@@ -12,7 +12,10 @@ export const address = (page: string, parameters: Query = {}, kept?: URLSearchPa
   return `./${page}${query.size > 0 ? `?${query}` : ""}`
 }
 
-/** The id of the element that shows something. By it a refresh finds the element again, and leaves it in place. */
+/**
+ * The id of the element that shows something. A refresh uses the id to find the element again, and leaves the element
+ * in place.
+ */
 export const idFor = (...names: ReadonlyArray<string>): string => `id-${shortHash(names.join("\n"))}`
 
 /** A link. */

@@ -61,7 +61,7 @@ export const signal: RunAction = {
   }
 }
 
-/** In milliseconds. */
+/** How many milliseconds the page waits for an update's answer. */
 const answerWithin = 10_000
 
 const toReport = (id: string, name: string, outcome: Outcome | undefined): Report => {

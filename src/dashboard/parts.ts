@@ -47,7 +47,7 @@ export const table = (head: ReadonlyArray<string>, rows: ReadonlyArray<Row>, emp
     : markup`<table><thead><tr>${head.map((name) => markup`<th>${name}</th>`)}</tr></thead><tbody>${rows.map(row)}</tbody></table>`
 }
 
-/** The first so many of some items, with the rest folded away. */
+/** Shows the first `most` items, with the rest folded away. */
 export const folded = <A>(all: ReadonlyArray<A>, most: number, show: (some: ReadonlyArray<A>) => Content): Content => [
   show(all.slice(0, most)),
   all.length > most && markup`<details><summary>${all.length - most} more</summary>${show(all.slice(most))}</details>`

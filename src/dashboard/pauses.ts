@@ -1,4 +1,4 @@
-// The pauses of task lists and of their activities: as a table, and the actions that begin and end one.
+// The pauses of task lists and of their activities: as a table, and the actions that begin and end a pause.
 import * as Effect from "effect/Effect"
 import { effectOfPause } from "../diagnosis/attention.ts"
 import { engineTime } from "../runtime/contract/time.ts"
@@ -11,7 +11,7 @@ import { address, button, idFor, link, taskListAddress } from "./links.ts"
 import { section, table, timeAgo } from "./parts.ts"
 import { doneIf } from "./report.ts"
 
-/** The pauses of some task lists, unless they have none. */
+/** A table of the pauses of some task lists, or nothing if no list is paused. */
 export const pausesTable = (lists: ReadonlyArray<TaskListDescription>, now: number, actions: boolean): Content => {
   const rows = lists.flatMap((list) =>
     list.pauses.map((pause) => {

@@ -1,4 +1,4 @@
-// What an action has done or refused. It is data, so that a repeat of its form can be given it again.
+// What an action has done or refused. A report is data, so that a repeated post of the form can get the same report.
 import * as Schema from "effect/Schema"
 import type { Content } from "./html.ts"
 import { runLink, withRunLinks } from "./links.ts"
@@ -16,7 +16,7 @@ export const verdicts = {
   unsure: ["Not confirmed", 503, "failed"]
 } as const
 
-/** Some runs under a heading. Those that were not changed each have a `reason`. */
+/** Some runs under a heading. Each run that was not changed has a `reason`. */
 const RunList = Schema.Struct({
   id: Schema.String,
   heading: Schema.String,
@@ -34,11 +34,11 @@ export const Report = Schema.Struct({
 })
 export type Report = typeof Report.Type
 
-/** The report of an action that either had something to do or had not. */
+/** The report of an action that may have found nothing to do. */
 export const doneIf = (isDone: boolean, done: string, otherwise: string): Report =>
   isDone ? { verdict: "done", words: done } : { verdict: "notDone", words: otherwise }
 
-/** So many runs of a list are shown unfolded. */
+/** How many runs of a list are shown unfolded. */
 export const shownRuns = 50
 
 /** Some runs as a card, unless there are none. */
@@ -49,7 +49,7 @@ export const runList = ({ heading, id, runs }: RunList): Content => {
   return runs.length > 0 && section(id, heading, lines, runs[0]!.reason && "failed")
 }
 
-/** All that a report has beside its words. */
+/** The parts of a report other than its message. */
 export const detailsOf = ({ answer, lists = [] }: Report): Content => [
   answer !== undefined && section("answer", "Answer", wholeValue(answer)),
   lists.map(runList)

@@ -1,4 +1,4 @@
-// Answers one request: finds its page, and checks that a POST comes from one of ours.
+// Answers one request: finds its page, and checks that a POST comes from a page of the dashboard.
 import * as ByteSize from "effect/ByteSize"
 import * as Effect from "effect/Effect"
 import { MaxBodySize } from "effect/http/HttpIncomingMessage"
@@ -59,7 +59,7 @@ const headers = {
   "cache-control": "no-store"
 }
 
-/** A response with the headers that every one has. */
+/** A response with the headers that every response has. */
 export const reply = (status: number, type: string, text: string): Response =>
   HttpServerResponse.text(text, { status, headers, contentType: `${type}; charset=utf-8` })
 
@@ -90,7 +90,10 @@ const withProblems = (page: () => Read<Page>): Effect.Effect<Page, never, Engine
       )
   )
 
-/** The folder of the pages as seen from an address that is not in it: one below it, or its own without the last slash. */
+/**
+ * The folder of the pages, as seen from an address outside it: an address below the folder, or the folder's own address
+ * without the last slash.
+ */
 const baseOf = (path: string, { originalUrl }: HttpServerRequest): string | undefined => {
   const last = originalUrl.split("?")[0]!.split("/").at(-1)
   return path === "/" && last ? `./${last}/` : "../".repeat(Math.max(0, path.split("/").length - 2)) || undefined
@@ -134,7 +137,7 @@ export const respond = Effect.fnUntraced(function* (
   if (asset !== undefined) return reply(200, ...asset)
   if (route !== undefined) return send(yield* withProblems(() => route({ query, actions })))
   if (action !== undefined) {
-    // The nonce is in the preview's address, so that Back leads to the same form and not to a new one.
+    // The nonce is in the preview's address, so that Back leads to the same form and not to a new form.
     const nonce = given.get("nonce") ?? ""
     if (!(yield* isRecent(nonce)))
       return HttpServerResponse.redirect(address(place.page, { nonce: yield* newNonce }, query), {

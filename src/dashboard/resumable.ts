@@ -8,7 +8,7 @@ import * as Runs from "../runtime/Runs.ts"
 /** A resume would go ahead, would be refused, or the engine cannot tell now, as on Temporal with no worker. */
 export type Prospect = "resumes" | "unknown" | Refusal
 
-/** What a resume of a run would come to. A refusal has the whole message of its error. */
+/** What would happen if a run were resumed. A refusal has the whole message of its error. */
 export const prospectOf = (
   { id, key }: Runs.RunSummary,
   consent: Consent = {}
@@ -21,20 +21,22 @@ export const prospectOf = (
     }
   )
 
-/** A page that refreshes itself waits no longer than this for the engine's word. */
+/** A page that refreshes itself waits no longer than this for the engine's answer. */
 const onLivePage: Duration.Input = "1 second"
 
-/** Why a failed run cannot be resumed whatever the operator confirms, if that is known to be so. */
+/** Why a failed run cannot be resumed whatever the operator confirms, or `undefined` if no such reason is known. */
 export const whyNeverResumed = (run: Runs.RunSummary): Effect.Effect<string | undefined, never, Engine> =>
   prospectOf(run).pipe(
     Effect.map((prospect) => (typeof prospect === "object" && !prospect.needs ? prospect.message : undefined)),
     Effect.timeoutOrElse({ duration: onLivePage, orElse: () => Effect.undefined })
   )
 
-/** Each costs a read of its history. */
+/** The most runs that the engine is asked about. Each run costs a read of its history. */
 const mostAsked = 100
 
-/** Whether to offer a resume of the failed runs of a filter: unless all of them are known to be beyond one. */
+/**
+ * Whether to offer a resume of the failed runs of a filter. It is offered unless every such run is known to be refused.
+ */
 export const mayResumeSome = Effect.fnUntraced(
   function* (filter: Runs.ListOptions) {
     const runs = yield* Runs.list({ ...filter, status: "failed", limit: mostAsked })

@@ -1,4 +1,4 @@
-// The action that resumes one run. Its preview asks for just those confirmations that the engine would.
+// The action that resumes one run. Its preview asks for just those confirmations that the engine would ask for.
 import * as Effect from "effect/Effect"
 import { checkCount } from "../internal/checks.ts"
 import { Engine } from "../runtime/contract/service.ts"
@@ -25,7 +25,10 @@ const confirmations: Readonly<Record<keyof Consent, string>> = {
 const failedStepOf = ({ outcome }: Runs.RunDescription): number | undefined =>
   (outcome && "step" in outcome && outcome.step) || undefined
 
-/** The refusals that a resume meets one after another as each is lifted, and what it comes to after those. */
+/**
+ * The refusals that a resume meets one after another as each is lifted, and the prospect of the resume after the last
+ * refusal.
+ */
 const hurdlesOf = Effect.fnUntraced(function* (run: Runs.RunDescription) {
   const hurdles = new Map<keyof Consent, string>()
   for (let consent: Consent = {}; ;) {

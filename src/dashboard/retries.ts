@@ -42,7 +42,10 @@ const rateInWords = (tallies: ReadonlyArray<Tally>): string => {
   return `${failures} of ${counted(attempts, "attempt")} failed (${Math.round((100 * failures) / attempts)}%)${mostly}.`
 }
 
-/** For each activity, the runs that are failing by it and its attempts per minute. Those with the most failures come first. */
+/**
+ * For each activity, the runs that are failing by it and its attempts per minute. The activities with the most failures
+ * come first.
+ */
 export const retriesPage = Effect.fnUntraced(function* ({ actions }: PageRequest): Reading<Page> {
   const [keepsTallies, now] = [(yield* Engine).tallies !== undefined, yield* engineTime]
   const tallies = keepsTallies ? yield* TaskList.tallies() : []

@@ -15,11 +15,14 @@ import { arrivals, runSummary, waits } from "./runParts.ts"
 import { timelinePicture } from "./timelinePicture.ts"
 import { block, excerpt, stackOfOutcome } from "./values.ts"
 
-/** The lane of the step that a run has failed by. */
+/** The lane of the step that has made a run fail. */
 const fatalLane = ({ outcome }: Runs.RunDescription, lanes: ReadonlyArray<Lane>): Lane | undefined =>
   outcome && "step" in outcome ? laneOf(lanes, outcome.step) : undefined
 
-/** How a run has ended. The stack of an activity's defect says more than that of the error which passed it on. */
+/**
+ * How a run has ended. The stack of an activity's defect says more than the stack of the error which passed the defect
+ * on.
+ */
 const ending = (run: Runs.RunDescription, fatal: Lane | undefined, whole: string): Content => {
   const { id, outcome, status } = run
   if (outcome === undefined) return false

@@ -1,4 +1,4 @@
-// What all actions on one run have in common: each acts on the run as it was shown, or not at all.
+// What all actions on one run have in common: each action applies to the run as it was shown, or not at all.
 import * as Effect from "effect/Effect"
 import { engineTime } from "../runtime/contract/time.ts"
 import * as Runs from "../runtime/Runs.ts"
@@ -13,9 +13,12 @@ import { arrivals, runSummary, waits } from "./runParts.ts"
 export interface RunAction extends Pick<Action, "engineAnswersRepeats"> {
   readonly name: string
   readonly suits: (run: Runs.RunDescription) => boolean
-  /** Set if it must not follow an attempt that has failed since its preview. */
+  /** Set if the action must not be taken once another attempt has failed since its preview. */
   readonly costsRetry?: true
-  /** Set if it sends the run a message. The engine knows a repeat of that by its key, also once the run has ended. */
+  /**
+   * Set if the action sends the run a message. The engine knows a repeated message by its key, even after the run has
+   * ended.
+   */
   readonly sends?: true
   readonly preview: (
     run: Runs.RunDescription,

@@ -72,7 +72,10 @@ const all = {
   terminate: endOne("terminate")
 }
 
-/** The buttons of the actions that suit a run. A run that is beyond a resume has the reason in place of that button. */
+/**
+ * The buttons of the actions that suit a run. A run that cannot be resumed shows the reason in place of the resume
+ * button.
+ */
 export const runButtons = Effect.fnUntraced(function* (run: Runs.RunDescription): Reading<Content> {
   const refusal = resume.suits(run) ? yield* whyNeverResumed(run) : undefined
   const offered = Object.entries(all).filter(([, action]) => action.suits(run) && !(action === resume && refusal))

@@ -50,10 +50,13 @@ export const waits = (run: RunDescription, now: number): Content => {
   )
 }
 
-/** So many of the signals that have arrived are listed. */
+/** The most arrived signals that are listed. */
 const mostArrivals = 50
 
-/** The latest signals and requests that an open run has got, the newest first, with those that no worker has read. */
+/**
+ * The latest signals and requests that an open run has received, newest first, including the messages that no worker
+ * has read.
+ */
 export const arrivals = Effect.fnUntraced(function* (
   run: RunDescription,
   events: ReadonlyArray<Event>,

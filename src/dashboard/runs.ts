@@ -17,13 +17,13 @@ import { mayResumeSome } from "./resumable.ts"
 
 const pageSize = 50
 
-/** A run's status, which tells one that is retrying from one that is getting on, and a failure that has been dealt with. */
+/** A run's status. The badge also marks a run that is retrying, and a failure that has been dismissed. */
 export const statusBadge = ({ dismissed, lastFailure, status }: Runs.RunSummary): Content => [
   badge(status === "running" && lastFailure ? "retrying" : status),
   dismissed && markup` ${badge("dismissed")}`
 ]
 
-/** A link to the runs that have the same failure as this one. */
+/** A link to the runs that have the same failure as this run. */
 export const failureLink = (run: Runs.RunSummary): Content => {
   const { lastFailure, ownCode, workflow } = run
   if (lastFailure === undefined) return ownCode && runsLink({ workflow, ownCode }, ownCode)
@@ -49,7 +49,10 @@ export const runsTable = (runs: ReadonlyArray<Runs.RunSummary>, now: number): Co
     "No run matches."
   )
 
-/** The actions that suit the runs of some filters. Parked runs are retried only on their own, since one may kill its worker. */
+/**
+ * The actions that suit the runs of some filters. Parked runs are retried only on their own, since a parked run may
+ * kill its worker.
+ */
 const bulkButtons = Effect.fnUntraced(function* (filters: URLSearchParams, now: number): Reading<Content> {
   const options = toListOptions(filters, now)
   const has = (statuses: ReadonlyArray<Runs.Status>, more?: Runs.ListOptions): Read<boolean> => {
@@ -79,7 +82,7 @@ const listing = Effect.fnUntraced(function* (
   form: Html
 ): Reading<Page> {
   const [now, after] = [yield* engineTime, query.get("after") ?? undefined]
-  // One more than a page says whether there is another.
+  // One run more than a page holds shows whether there is a next page.
   const found = yield* Runs.list({ ...toListOptions(filters, now), after, limit: pageSize + 1 })
   const runs = found.slice(0, pageSize)
   return {
@@ -97,7 +100,10 @@ const listing = Effect.fnUntraced(function* (
   }
 })
 
-/** Runs, newest first. With no filter, what needs attention comes before them. A bad filter stays in its form. */
+/**
+ * Runs, newest first. With no filter, the problems that need attention come before the runs. A bad filter stays in its
+ * form.
+ */
 export const runsPage = Effect.fnUntraced(function* (request: PageRequest): Reading<Page> {
   const engine = yield* Engine
   const offers = { workflow: yield* engine.workflows, taskList: (yield* engine.taskLists).map(({ name }) => name) }

@@ -15,12 +15,12 @@ const [width, left, right, top, rowHeight] = [920, 190, 30, 24, 24]
 
 const labelLength = 24
 
-/** A run with more lanes than this shows only some, unless all are asked for. */
+/** A run with more lanes than this shows only some lanes, unless all are asked for. */
 const maxLanes = 200
 
 /**
- * The most heartbeats drawn for an attempt. Only their count and the last one's time are recorded, so the rest are
- * spread evenly before it.
+ * The most heartbeats drawn for an attempt. Only their count and the time of the last heartbeat are recorded, so the
+ * rest are spread evenly before it.
  */
 const maxBeats = 30
 
@@ -66,10 +66,10 @@ const bar = (span: Span, x: Scale, y: number): Html => {
   return markup`<rect class="${kind}" x="${x(from)}" y="${y + inset}" width="${Math.max(3, x(to) - x(from))}" height="${rowHeight - 2 * inset}" rx="2"><title>${title}</title></rect>${beats}`
 }
 
-/** Ids often begin alike, so a long one keeps its end. */
+/** Ids often begin alike, so a long id keeps its end. */
 const lastPart = (id: string): string => (id.length > labelLength ? `…${id.slice(1 - labelLength).toWellFormed()}` : id)
 
-/** A child is named by its id, and a step that shares its name with others by its number too. */
+/** A child is named by its id, and a step that shares its name with other steps also shows its number. */
 const labelOf = (
   id: string,
   { event, name, position }: Lane,
@@ -91,11 +91,14 @@ export interface TimelineOptions {
   readonly end: number
   /** The children that findings name. */
   readonly named: ReadonlyArray<string>
-  /** A link to the picture with every step, unless this is it. */
+  /** A link to the picture with every step, unless this picture has every step. */
   readonly showAll: Content
 }
 
-/** The lanes to draw, in order: first choice goes to those that findings name, then the open, the failed and the latest. */
+/**
+ * The lanes to draw, in order. The lanes that findings name are chosen first, and then the open, the failed and the
+ * latest lanes.
+ */
 const chosen = (all: ReadonlyArray<Lane>, named: ReadonlyArray<string>): Array<Lane> => {
   const rank = ({ event, state }: Lane): number =>
     event._tag === "ChildRequested" && named.includes(event.id) ? 3 : ["failed", "open"].indexOf(state) + 1
@@ -139,7 +142,7 @@ export const timelinePicture = (
   const byName = Map.groupBy(all, ({ name }) => name)
   const rows = lanes.map((lane, index) => {
     const [y, { href, text, title }] = [top + index * rowHeight, labelOf(id, lane, byName.get(lane.name)!.length > 1)]
-    // Attempts are drawn last, so that a short one is not hidden.
+    // Attempts are drawn last, so that a short attempt is not hidden.
     const ordered = lane.spans.toSorted((a, b) => Number(a.state !== undefined) - Number(b.state !== undefined))
     const label = markup`<text x="0" y="${y + 16}">${text}<title>${title}</title></text>`
     return markup`<g id="lane-${lane.position}">${link(href, label)}${ordered.map((span) => bar(span, x, y))}</g>`

@@ -8,7 +8,7 @@ import type { Page, PageRequest, Reading } from "./layout.ts"
 import { link, runLink } from "./links.ts"
 import { note, paragraph, section } from "./parts.ts"
 
-/** Indenting a deep value can make it a thousand times as long, so a large one is left as it is. */
+/** Indenting a deep value can make it a thousand times as long, so a large value is left as it is. */
 const asText = (value: unknown): string => {
   const text = JSON.stringify(value)
   return text.length > 80 && text.length < 20_000 ? JSON.stringify(value, undefined, 2) : text
@@ -30,7 +30,7 @@ export const excerpt = (value: unknown, whole: string): Content => {
     : block(text)
 }
 
-/** The stack of the defect that has ended a run, if one has. */
+/** The stack of the defect that has ended a run, if a defect has ended it. */
 export const stackOfOutcome = (outcome: Outcome): string | undefined =>
   outcome._tag === "Aborted" && outcome.reason._tag === "Failed" ? outcome.reason.stack : undefined
 

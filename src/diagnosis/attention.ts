@@ -12,7 +12,9 @@ import * as Runs from "../runtime/Runs.ts"
 import { overdueAfter } from "../runtime/schedules/describe.ts"
 import { tickFailed } from "../runtime/schedules/ticker.ts"
 
-/** The part of a task list's backlog for which no worker has the handler, and its size. What is paused needs none. */
+/**
+ * The part of a task list's backlog for which no worker has the handler, and its size. Paused work needs no handler.
+ */
 export const unservedOn = (list: TaskListDescription): { waiting: TaskListDescription["waiting"]; size: number } => {
   const waiting = list.waiting.filter(
     (each) => !pauseOver(list, each) && queueFacts(list, [], each.kind, each.name).capable === 0
@@ -20,7 +22,10 @@ export const unservedOn = (list: TaskListDescription): { waiting: TaskListDescri
   return { waiting, size: sumAll(waiting.map(({ size }) => size)) }
 }
 
-/** What a pause holds back, as a sentence. Any name can be paused, so it points out one that nothing has. */
+/**
+ * What a pause holds back, as a sentence. Any name can be paused, so the sentence points out a name that no worker and
+ * no work has.
+ */
 export const effectOfPause = (list: TaskListDescription, pause: PauseTarget): string => {
   const held = list.waiting.filter(({ kind, name }) => kind === "activity" && covers(pause, list.name, name))
   if (held.length > 0) return `It holds back ${counted(sumAll(held.map(({ size }) => size)), "attempt")}.`
@@ -44,7 +49,9 @@ export const parkedRuns: Effect.Effect<ReadonlyArray<RunSummary> | undefined, St
   () => Effect.undefined
 )
 
-/** The names of the schedules that may be overdue: those in an old backlog, and those that are parked or failing. */
+/**
+ * The names of the schedules that may be overdue: the schedules in an old backlog, and the parked or failing schedules.
+ */
 export const doubtfulSchedules = (
   lists: ReadonlyArray<TaskListDescription>,
   parked: ReadonlyArray<RunSummary>

@@ -10,10 +10,10 @@ import * as Runs from "../runtime/Runs.ts"
 
 type Read<A> = Effect.Effect<A, WorkflowError, Engine>
 
-/** So many runs are looked into. */
+/** The most runs that a search for a deadlock reads. */
 const mostRuns = 100
 
-/** The ids of the runs that a run waits for: the first of its line, or else its children that are not detached. */
+/** The ids of the runs that a run waits for: the first run of its line, or else its children that are not detached. */
 export const awaitedBy = (id: string): Read<ReadonlyArray<string>> =>
   Effect.gen(function* () {
     const { children, inOrder } = yield* Runs.describe(id)
@@ -25,7 +25,7 @@ export const awaitedBy = (id: string): Read<ReadonlyArray<string>> =>
     return children.flatMap((child) => (detached.has(child.id) ? [] : child.id))
   }).pipe(Effect.catchReason("WorkflowError", "NotFound", () => Effect.succeed([])))
 
-/** The runs through which a run waits for itself, in that order, if it does. */
+/** The cycle of runs through which a run waits for itself, in order, if there is such a cycle. */
 const cycleOf = Effect.fnUntraced(function* (
   id: string,
   awaited: typeof awaitedBy
@@ -46,7 +46,9 @@ const deadlock = (evidence: string, runs: ReadonlyArray<string>): Finding => ({
   runs
 })
 
-/** Finds that a run waits in a line for runs that in turn wait for it. `awaited` is `awaitedBy`, or a cache of that. */
+/**
+ * Finds that a run waits in a line for runs that in turn wait for it. `awaited` is `awaitedBy`, or a cached form of it.
+ */
 export const ofDeadlock = Effect.fnUntraced(function* (
   { id, inOrder }: RunDescription,
   awaited: typeof awaitedBy
@@ -66,7 +68,7 @@ export const ofDeadlocks: Effect.Effect<ReadonlyArray<Finding>, StoreError, Engi
   for (const id of firsts.length > 1 ? firsts : []) {
     if (found.some(({ runs }) => runs!.includes(id))) continue
     const cycle = yield* cycleOf(id, (other) => Cache.get(cache, other)).pipe(
-      // A run that this process cannot decrypt does not hide the others.
+      // A run that this process cannot decrypt does not hide the other runs.
       Effect.catchReason("WorkflowError", "Invalid", () => Effect.undefined),
       Effect.mapError(({ message }) => new StoreError({ message }))
     )

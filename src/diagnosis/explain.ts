@@ -10,7 +10,10 @@ import { explainFamily } from "./family.ts"
 import { ofSchedules } from "./schedules.ts"
 import { ofFailingWatch, ofWatch } from "./watches.ts"
 
-/** All findings about a run that has been read. The own run of a schedule or a watch has those about that too. */
+/**
+ * All findings about a run that has been read. The own run of a schedule or a watch also gets the findings about that
+ * schedule or watch.
+ */
 export const diagnoseRun = Effect.fnUntraced(function* (
   run: RunDescription,
   events: ReadonlyArray<Event>

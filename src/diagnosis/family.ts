@@ -24,7 +24,7 @@ import { failed } from "./wholeRun.ts"
 
 type Read<A> = Effect.Effect<A, WorkflowError | StoreError, Engine>
 
-/** How many generations are looked into, and how many runs of each. */
+/** How many generations are read, and how many runs of each generation. */
 const [maxGenerations, maxRuns] = [3, 250]
 
 /** What all runs of one diagnosis share. */
@@ -35,7 +35,9 @@ interface Shared extends DiagnosisContext {
   readonly awaitedBy: typeof awaitedBy
 }
 
-/** Whether a run whose workflow no worker has is due. Others of that workflow may be, while this one sleeps. */
+/**
+ * Whether a run is due while no worker has its workflow. Other runs of that workflow may be due while this run sleeps.
+ */
 const isUnserved = (run: RunDescription, list: TaskListDescription, { names }: Shared): Read<boolean> => {
   const { kind, name } = handlerOf(run)
   const someWait = list.waiting.some((each) => each.kind === kind && [name, anyHandler].includes(each.name))
@@ -50,7 +52,7 @@ const isUnserved = (run: RunDescription, list: TaskListDescription, { names }: S
   return Effect.map(waiting, (runs) => runs.some(({ id }) => id === run.id))
 }
 
-/** A run that another waits for, with the words that lead to it. */
+/** A run that another run waits for, with the words that describe the relation. */
 interface Awaited {
   readonly id: string
   readonly words: string
@@ -77,7 +79,9 @@ const explain = Effect.fnUntraced(function* (run: RunDescription, events: Readon
   return { ...own, decisive, awaited }
 })
 
-/** The ids of runs that may be stuck, the likeliest first: those that are parked, unserved, failing, or in a backlog. */
+/**
+ * The ids of runs that may be stuck, the likeliest first: the runs that are parked, unserved, failing, or in a backlog.
+ */
 const suspects = Effect.fnUntraced(function* ({ names, parked }: Shared) {
   const lists = (served: boolean): Array<ListOptions> =>
     names.flatMap((list) => (list.served === served ? { waitingOn: list.name } : []))
@@ -89,7 +93,7 @@ const suspects = Effect.fnUntraced(function* ({ names, parked }: Shared) {
   return [parked, ...found].flat().map(({ id }) => id)
 })
 
-/** The runs that lead from the diagnosed run to one that holds it up. */
+/** The runs that lead from the diagnosed run to a run that holds it up. */
 type Path = ReadonlyArray<Awaited>
 
 const choose = Effect.fnUntraced(function* (paths: ReadonlyArray<Path>, shared: Shared) {
@@ -102,7 +106,7 @@ const choose = Effect.fnUntraced(function* (paths: ReadonlyArray<Path>, shared: 
 const explainChild = (id: string, shared: Shared): Read<Explained | undefined> =>
   Effect.all([Runs.describe(id), Runs.history(id)]).pipe(
     Effect.flatMap(([run, events]) => explain(run, events, shared)),
-    // It may not have started yet, or have been purged.
+    // The awaited run may not have started yet, or may have been purged.
     Effect.catchReason("WorkflowError", "NotFound", () => Effect.undefined)
   )
 

@@ -32,7 +32,7 @@ const stuckCauses = [
 const read = Effect.fnUntraced(function* (known: Set<string>) {
   const lists = new Map((yield* TaskList.list).map((list) => [list.name, list]))
   for (const name of lists.keys()) known.add(name)
-  // A gauge keeps its last value, so that of a list which is gone has to be set to 0.
+  // A gauge keeps its last value, so the gauge of a task list that is gone has to be set to 0.
   for (const name of known) {
     const list = lists.get(name)
     yield* Metric.update(Metric.withAttributes(backlog, { task_list: name }), list?.backlog ?? 0)

@@ -1,4 +1,4 @@
-// A failed run that holds its line keeps others waiting, and those are in no backlog.
+// A failed run that holds its line keeps other runs waiting, and those runs are in no backlog.
 import * as Effect from "effect/Effect"
 import { counted } from "../internal/text.ts"
 import type { HeldLine } from "../runtime/contract/lines.ts"

@@ -7,7 +7,7 @@ import { engineTime } from "../runtime/contract/time.ts"
 import type { Finding } from "../runtime/findings/Finding.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
 
-/** Relays report every minute. An outbox that has not reported for so many milliseconds counts as retired. */
+/** Relays report every minute. An outbox that has not reported for this many milliseconds counts as retired. */
 const retiredAfter = 24 * 60 * 60 * 1000
 
 const rows = (count: number, kind: string): string =>

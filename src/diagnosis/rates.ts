@@ -63,8 +63,8 @@ const ofActivity = (
 }
 
 /**
- * The activities whose attempts mostly failed shortly before a time. To concern a run that has failed with some `codes`,
- * a quarter of the failures must have those.
+ * The activities whose attempts mostly failed shortly before a time. To concern a run that has failed with some
+ * `codes`, a quarter of the failures must have one of those codes.
  */
 export const ofRates = (tallies: ReadonlyArray<Tally>, until: number, codes?: ReadonlySet<string>): Array<Finding> =>
   [...Map.groupBy(tallies, ({ activity }) => activity)].flatMap(([activity, own]) =>

@@ -1,4 +1,5 @@
-// The watches that leave files although their looks succeed. No index finds those, so every watch's run has to be read.
+// The watches that leave files although their looks succeed. No index finds such watches, so every watch's run has to
+// be read.
 import * as Effect from "effect/Effect"
 import { field } from "../internal/errors.ts"
 import { Engine, type EngineService } from "../runtime/contract/service.ts"
@@ -9,7 +10,10 @@ import type { StoreError } from "../runtime/model/WorkflowError.ts"
 import { watchNames } from "../runtime/watches/describe.ts"
 import { ofFilesLeftBy } from "./watches.ts"
 
-/** In milliseconds: a search is good for so long for each watch that it has read, which is a minute for 1,000. */
+/**
+ * A search stays valid for this many milliseconds for each watch that it has read, which makes a minute for 1,000
+ * watches.
+ */
 const goodForEach = 60
 
 const searches = new WeakMap<EngineService, { readonly names: ReadonlyArray<string>; readonly goodUntil: number }>()

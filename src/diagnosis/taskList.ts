@@ -31,7 +31,7 @@ export const explainTaskList = (
       // A task that waits because of its limit is working as intended.
       return limited ? [] : all.filter(({ oldestAge }) => oldestAge >= longWait)
     })
-    // A starved priority comes first, because its finding says all that another's would.
+    // A starved priority comes first, because its finding says all that the finding of another priority would say.
     .toSorted((a, b) => Number("starved" in b.queue) - Number("starved" in a.queue) || b.oldestAge - a.oldestAge)
     .map(({ oldestAge, queue }) => ofQueue(queue, oldestAge))
   const unserved: Finding = {

@@ -5,7 +5,7 @@ import type { AttemptTiming, FailedAttempt } from "../runtime/model/ActivityErro
 import { type Event, type EventOf, positioned } from "../runtime/model/history.ts"
 import { awaitedIn } from "../runtime/model/update.ts"
 
-/** What a run's time is spent on. Where two uses overlap, the one that comes first in this list counts. */
+/** What a run's time is spent on. Where two uses overlap, the use that comes first in this list counts. */
 export const uses = ["attempt", "queue", "backoff", "child", "signal", "timer"] as const
 
 /** One use of time. */
@@ -27,18 +27,18 @@ export interface Span {
 export interface Lane {
   readonly name: string
   readonly use: Use
-  /** The event that began it, and where in history that is. */
+  /** The event that began the lane, and that event's position in history. */
   readonly event: Event
   readonly position: number
   readonly spans: Array<Span>
-  /** Its failed attempts. */
+  /** The lane's failed attempts. */
   readonly attempts: Array<FailedAttempt>
   state: State
-  /** While it is open: the position of the event that scheduled its current task. */
+  /** While the lane is open: the position of the event that scheduled its current task. */
   task: number
-  /** Where its last span ended, and the next begins. */
+  /** The time at which the lane's last span ended, and its next span begins. */
   since: number
-  /** When its next attempt is due. */
+  /** When the lane's next attempt is due. */
   dueAt: number
 }
 
@@ -105,14 +105,14 @@ const applyEvent = (lane: Lane, position: number, event: Event): void => {
       const isCancelled = outcome._tag === "Aborted" && outcome.reason._tag === "Cancelled"
       return close(lane, event.at, outcome._tag === "Succeeded" ? "succeeded" : isCancelled ? "cancelled" : "failed")
     }
-    // These begin a lane, which `laneBegunBy` names.
+    // These events begin a lane, which `laneBegunBy` names.
     case "ActivityScheduled":
     case "TimerStarted":
     case "ChildRequested":
     case "SignalRequested":
     case "SignalsAwaited":
       return
-    // These change no lane.
+    // These events change no lane.
     case "RunStarted":
     case "ActivityCancelRequested":
     case "ChildStarted":
@@ -153,7 +153,7 @@ const laneBegunBy = (event: Event): readonly [Use, name: string] | undefined => 
 }
 
 /**
- * The last that is known of an open attempt: from its worker if the run goes on, or as recorded when the run timed out.
+ * The latest known state of an open attempt: from its worker if the run goes on, or as recorded when the run timed out.
  */
 const lastSeen = (run: RunDescription, lane: Lane): Partial<AttemptTiming> => {
   const { step } = lane.event as EventOf<"ActivityScheduled">
@@ -169,7 +169,7 @@ const lastSeen = (run: RunDescription, lane: Lane): Partial<AttemptTiming> => {
   }
 }
 
-/** Whether a step's attempt is known to wait or to run. That of a run which has just moved on is neither. */
+/** Whether a step's attempt is known to wait or to run. The attempt of a run which has just moved on may do neither. */
 export const isWaitingOrStarted = ({ activities }: RunDescription, step: number): boolean =>
   activities.some((each) => each.step === step && (each.state !== "running" || each.startedAt !== undefined))
 
@@ -243,6 +243,6 @@ export const timeSpent = (lanes: ReadonlyArray<Lane>): Record<Use, number> => {
   return spent
 }
 
-/** The lane of a step. After a resume several may have its number, and the last counts. */
+/** The lane of a step. After a resume several lanes may have the step's number, and the last lane counts. */
 export const laneOf = (lanes: ReadonlyArray<Lane>, step: number | null | undefined): Lane | undefined =>
   lanes.findLast(({ event }) => "step" in event && event.step === step)

@@ -1,9 +1,10 @@
-// A call whose `onTransfer` fails waits inside its attempt, so it is among no failures. Only its worker knows of it.
+// A call whose `onTransfer` fails waits inside its attempt, so no list of failures has it. Only its worker knows of the
+// call.
 import { quoted } from "../internal/text.ts"
 import type { TaskListDescription } from "../runtime/contract/views.ts"
 import type { Finding } from "../runtime/findings/Finding.ts"
 
-/** A finding for each worker on which such calls wait, or only for those of one run. */
+/** A finding for each worker on which such calls wait, or only for the calls of one run. */
 export const ofUnreported = (lists: ReadonlyArray<TaskListDescription>, run?: string): Array<Finding> =>
   lists.flatMap(({ workers }) =>
     workers.flatMap(({ identity, unreported = [] }) => {

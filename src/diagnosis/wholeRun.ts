@@ -83,7 +83,10 @@ const fixOf = (outcome: Outcome): string => {
   }
 }
 
-/** The finding for a run whose failure no step accounts for. It may have given up on an activity, as by an `Effect.timeout`. */
+/**
+ * The finding for a run whose failure no step accounts for. The body may have given up on an activity, as by an
+ * `Effect.timeout`.
+ */
 export const failed = ({ id, lastFailure }: RunSummary, outcome: Outcome): Finding => {
   const problem =
     outcome._tag === "Failed"

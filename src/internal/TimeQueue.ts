@@ -7,7 +7,7 @@ interface Entry<A> {
 /** A page that grows past this is halved, so that no change moves more entries than this. */
 const pageSize = 512
 
-/** The index of the first element that passes, where all later ones pass too. */
+/** The index of the first element that passes a test. All later elements must pass the test too. */
 const search = <A>(elements: ReadonlyArray<A>, passes: (element: A) => boolean): number => {
   let [low, high] = [0, elements.length]
   while (low < high) {
@@ -93,7 +93,9 @@ export class TimeQueue<A> {
     else this.#pages[page]!.splice(index, 1)
   }
 
-  /** Where the first entry is that does not come before this one, or else the end of the last page. */
+  /**
+   * The place of the first entry that does not sort before the given time and order, or else the end of the last page.
+   */
   #find(at: number, order: number): readonly [page: number, index: number] {
     const isReached = (entry: Entry<A>): boolean => entry.at > at || (entry.at === at && entry.order >= order)
     const found = search(this.#pages, (entries) => isReached(entries.at(-1)!))

@@ -1,4 +1,4 @@
-// A workflow's sandbox rests on parts of Effect that are experimental or private. This tries each of them out.
+// A workflow's sandbox rests on parts of Effect that are experimental or private. This file probes each of those parts.
 import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"

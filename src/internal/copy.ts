@@ -22,7 +22,10 @@ const copy = (value: unknown): unknown => {
   }
 }
 
-/** A copy that later changes to a value do not reach. It shares the instances of classes, and a value too deep to be stored. */
+/**
+ * Copies a value, so that later changes to the original do not reach the copy. Instances of classes are shared, and so
+ * is a value that is too deep to be stored.
+ */
 export const copyData = <A>(value: A): A =>
   Predicate.isObjectKeyword(value)
     ? unlessOverflow(

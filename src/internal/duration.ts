@@ -20,7 +20,10 @@ const fromOption = (option: string, input: Duration.Input): Option.Option<Durati
   throw new RangeError(`${option} has "${unknown}", which is no unit of a duration. Use ${unitNames.join(", ")}.`)
 }
 
-/** Whole milliseconds of an option that must be above zero. `Infinity` stays. Throws a `RangeError` naming it. */
+/**
+ * Whole milliseconds of an option that must be above zero. `Infinity` stays. Throws a `RangeError` that names the
+ * option.
+ */
 export const positiveMillis = (option: string, input: Duration.Input): number => {
   const duration = fromOption(option, input)
   const millis = duration._tag === "Some" ? Math.ceil(Duration.toMillis(duration.value)) : Number.NaN
@@ -48,7 +51,7 @@ const units = new Map(
 const isInUnits = (written: object): boolean =>
   Object.keys(written).length > 0 && Object.keys(written).every((key) => unitNames.includes(key))
 
-/** The milliseconds of a duration as people write it, such as `"5s"`, if it is one. */
+/** The milliseconds of a duration as people write it, such as `"5s"`, or `undefined` if the value is not a duration. */
 export const toMillis = (written: unknown): number | undefined => {
   if (Predicate.isNumber(written)) return written
   // Effect would read any other object as a duration of zero.
@@ -61,7 +64,7 @@ export const toMillis = (written: unknown): number | undefined => {
 /** Milliseconds on a clock that never jumps. */
 export const monotonicMillis = (clock: Clock.Clock): number => Number(clock.monotonicTimeNanosUnsafe()) / 1e6
 
-/** Whether a clock moves only when it is told to: it stays as it is while the machine's own time moves on. */
+/** Whether a clock moves only when it is told to, and so stands still while the machine's own time moves on. */
 export const standsStill = (clock: Clock.Clock): boolean => {
   const [first, began] = [clock.monotonicTimeNanosUnsafe(), performance.now()]
   for (let looks = 0; looks < 1_000_000 && performance.now() === began;) looks++

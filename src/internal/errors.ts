@@ -10,7 +10,10 @@ export const safely = <A>(read: () => A): A | undefined => {
   }
 }
 
-/** What `work` gives, or what `otherwise` does if it overflows the stack, as a recursive Schema does on a deep value. */
+/**
+ * What `work` gives, or what `otherwise` gives if `work` overflows the stack, as a recursive Schema does on a deep
+ * value.
+ */
 export const unlessOverflow = <A>(work: () => A, otherwise: () => A): A => {
   try {
     return work()

@@ -25,10 +25,10 @@ const encoder = new TextEncoder()
 export const digestOf = (data: string | Uint8Array): Uint8Array =>
   Digest.md5.implementation!(typeof data === "string" ? encoder.encode(data) : data)
 
-/** Sixteen hex digits that stand for them in a name. */
+/** Sixteen hex digits that stand for a text or for bytes in a name. */
 export const shortHash = (data: string | Uint8Array): string => Hex.encode(digestOf(data)).slice(0, 16)
 
-/** Sorts before every id that was made at or after a time, and after every earlier one. */
+/** A text that sorts before every id that was made at or after a time, and after every earlier id. */
 export const idsFrom = (millis: number): string => {
   const time = hex(Math.min(Math.max(millis, 0), 2 ** 48 - 1), 12)
   return `${time.slice(0, 8)}-${time.slice(8)}`

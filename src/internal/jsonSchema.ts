@@ -36,7 +36,10 @@ const withoutAnnotations = (json: unknown): unknown => {
   )
 }
 
-/** It has no defaults, examples or descriptions, and none of the checks that are functions. It throws if Effect can make none. */
+/**
+ * Makes the JSON Schema of a Schema, without defaults, examples, descriptions or the checks that are functions. It
+ * throws if Effect cannot make a JSON Schema.
+ */
 export const toJsonSchema = (schema: Schema.Top): Schema.Json =>
   withoutAnnotations(
     Schema.toJsonSchemaDocument(Schema.make(describingDates(schema.ast)), { onExcessProperty: "error" })

@@ -6,10 +6,16 @@ import type { Path } from "./secrets.ts"
 /** The digits of a written number, without its sign, point, exponent and the zeros at either end. */
 const digitsOf = (written: string): string => written.replace(/e.*|\D/gi, "").replace(/^0+|0+$/g, "")
 
-/** From here on JavaScript writes an exponent, and no 64-bit id reaches it. Such a number is taken for a measurement. */
+/**
+ * From this size on JavaScript writes an exponent, and no 64-bit id is so large. Such a number is taken for a
+ * measurement.
+ */
 const measurementsFrom = 1e21
 
-/** A number with no more digits than this, such as 5e18, was meant. A rounded 64-bit id is so round once in 500,000. */
+/**
+ * A number with at most this many significant digits, such as 5e18, is taken as intended. Only one rounded 64-bit id in
+ * 500,000 has so few digits.
+ */
 const roundDigits = 10
 
 /** Whether a number is so large that doubles no longer tell it from the next integer. */

@@ -11,7 +11,7 @@ type Known = Readonly<Record<string, true>>
 export const unknownOption = (given: object, known: Known): string | undefined =>
   Object.keys(given).find((name) => !Object.hasOwn(known, name))
 
-/** Two names that are less alike than this are not taken for spellings of one. */
+/** Two names that are less alike than this are not taken for spellings of the same name. */
 const leastSimilarity = 0.4
 
 /** Says what is wrong with the names in some options, if anything is. `owner` begins the sentence, as `"A worker"` does. */
@@ -29,7 +29,7 @@ export const optionsProblem = (owner: string, given: unknown, known: Known): str
   return `${owner} has no option "${oneLine(unknown, 80)}".${hint} It has ${names.join(", ")}.`
 }
 
-/** Throws a `RangeError` that names an unknown option, and the nearest known one. */
+/** Throws a `RangeError` that names an unknown option, and the nearest known name. */
 export const checkOptionNames = (owner: string, given: unknown, known: Known): void => {
   const problem = optionsProblem(owner, given, known)
   if (problem !== undefined) throw new RangeError(problem)

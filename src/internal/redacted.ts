@@ -1,4 +1,5 @@
-// Finds each `Redacted` in a value and in a Schema. One that its own Schema encrypts is no longer a secret once encoded.
+// Finds each `Redacted` in a value and in a Schema. A `Redacted` that its own Schema encrypts is no longer a secret
+// once encoded.
 import * as Base64 from "effect/encoding/Base64"
 import * as Base64Url from "effect/encoding/Base64Url"
 import * as Hex from "effect/encoding/Hex"
@@ -43,7 +44,10 @@ const reveals = (text: string, secret: string): boolean =>
     .concat([Base64, Base64Url, Hex].map(({ encode }) => encode(secret)))
     .some((spelling) => text.toLowerCase().includes(spelling.toLowerCase()))
 
-/** Where a secret lies in JSON. If a Schema has given the JSON another shape, that is the whole of the reshaped part. */
+/**
+ * Where a secret lies in JSON. If a Schema has given the JSON another shape, the whole reshaped part counts as the
+ * secret.
+ */
 const locate = (json: unknown, path: Path, secret: unknown): Array<Path> => {
   let part = json
   for (const [depth, key] of path.entries()) {
@@ -94,7 +98,7 @@ const childrenOf = (ast: AST.AST): ReadonlyArray<AST.AST> => {
   }
 }
 
-/** A recursive Schema that a function builds has no last node, so the search ends after this many. */
+/** A recursive Schema that a function builds has no last node, so the search ends after this many nodes. */
 const mostNodes = 10_000
 
 /** Whether a Schema has a `Redacted` that it encodes in a readable form. */

@@ -16,7 +16,7 @@ export interface Change {
   readonly path: Path
   readonly given: unknown
   readonly back: unknown
-  /** Its key was not there at all, as opposed to being `undefined`. */
+  /** Set if the part's key was not there at all, as opposed to being `undefined`. */
   readonly wasAbsent?: boolean
 }
 
@@ -31,7 +31,7 @@ const own = (fields: object, key: string): unknown => (Object.hasOwn(fields, key
 
 type Pair = readonly [unknown, unknown]
 
-/** Compares `levels` deep, and adds what lies below that to `rest`, once. */
+/** Compares `levels` deep, and adds each deeper pair of values to `rest`, once. */
 const isSameTo = (a: unknown, b: unknown, levels: number, rest: Array<Pair>): boolean => {
   if (a === b) return true
   if (levels === 0) {
@@ -146,7 +146,8 @@ const compareAt = (ast: AST.AST, given: unknown, back: unknown, path: Path, foun
     case "Suspend":
       return compareAt(ast.thunk(), given, back, path, found)
     case "Union": {
-      // The first member that fits may declare fewer fields than another one that does. A declared type has them all.
+      // The first member that fits may declare fewer fields than another member that fits. A declared type has all its
+      // fields.
       const members = membersOf(ast).filter((member) => accepts(member)(given))
       const declared = members.filter(AST.isDeclaration)
       return (declared.length > 0 ? declared : members).forEach((member) => compareAt(member, given, back, path, found))
@@ -177,7 +178,7 @@ export const compare = (ast: AST.AST, given: unknown, back: unknown): Array<Chan
   return found
 }
 
-/** Whether every value of a Schema comes back as it was, so that none need be compared. */
+/** Whether every value of a Schema comes back as it was, so that no value need be compared. */
 export const isAlwaysExact = (ast: AST.AST): boolean => {
   if (ast.encoding !== undefined) return false
   switch (ast._tag) {

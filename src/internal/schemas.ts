@@ -23,8 +23,8 @@ export interface Schemas<Payload, Success, Error, P = unknown, S = unknown, E = 
 }
 
 /**
- * Stands beside a handler's result type. TypeScript takes any value for a plain `void`, and that value would be dropped.
- * In a union with this text it is a type error, which shows the text.
+ * Stands beside a handler's result type. TypeScript takes any value for a plain `void`, and that value would be
+ * dropped. In a union with this text, such a value is a type error that shows the text.
  */
 export type NothingDropped<Success> = void extends Success
   ? "no `success` Schema: declare one, or end with Effect.asVoid"

@@ -44,7 +44,9 @@ const replaceAt = (json: unknown, paths: ReadonlyArray<Path>, replace: (secret: 
   return mapParts(json, (part, key) => replaceAt(part, byKey.get(key)?.map((path) => path.slice(1)) ?? [], replace))
 }
 
-/** No event, description or error keeps a value deeper than this. The deepest is a child's failed attempt, at 8. */
+/**
+ * No event, description or error keeps a value deeper than this. The deepest is a child's failed attempt, at depth 8.
+ */
 const deepestValue = 12
 
 /** Copies only the parts that lead to a marked value. */

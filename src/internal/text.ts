@@ -59,7 +59,7 @@ export const quoted = (names: ReadonlyArray<string>, most = 10): string =>
     .map((name) => `"${name}"`)
     .join(", ") + (names.length > most ? ` and ${names.length - most} more` : "")
 
-/** The bytes of a text. They are only counted if they could be more than `limit`. */
+/** The bytes of a text. The bytes are only counted if there could be more than `limit`. */
 export const byteSize = (text: string, limit: number): number =>
   text.length * 3 <= limit ? text.length : new TextEncoder().encode(text).length
 

@@ -9,7 +9,10 @@ import * as SchemaGetter from "effect/SchemaGetter"
 export const copyNode = <A extends AST.AST>(ast: A, changes: Partial<A>): A =>
   Object.assign(Object.create(Object.getPrototypeOf(ast)), ast, changes)
 
-/** A copy of a Schema's node, with each node directly inside it replaced. Of an encoding, that is its JSON side. */
+/**
+ * A copy of a Schema's node, with each node directly inside it replaced. For an encoding, the replaced node is its JSON
+ * side.
+ */
 export const mapChildren = (ast: AST.AST, f: (child: AST.AST) => AST.AST): AST.AST => {
   if (ast.encoding !== undefined) {
     const { to, transformation } = ast.encoding.at(-1)!
@@ -32,7 +35,7 @@ export const mapChildren = (ast: AST.AST, f: (child: AST.AST) => AST.AST): AST.A
   }
 }
 
-/** Stored, so it can never change. */
+/** The JSON that stands for `undefined`. It is stored, so it can never change. */
 const Marker = Schema.Struct({ $undefined: Schema.Literal(true) })
 
 const toMarker = Schema.link<undefined>()(Marker, {

@@ -121,7 +121,7 @@ const wrappedBy = (error: unknown): ReadonlyArray<unknown> => {
  */
 export const fromClient = (error: unknown): Pick<Classification, "category" | "code"> | undefined => {
   const chain = chainOf(error, wrappedBy).filter(isUntagged)
-  // A client that wraps an abort knows why it came, so only the outermost error can be a bare one.
+  // A client that wraps an abort knows why the abort came, so only the outermost error can be a bare abort.
   const found = recognise(chain, recognisers) ?? fromBareAbort(chain[0])
   return (
     found && { category: categoryDefaults[found.category] === "never" ? "UNKNOWN" : found.category, code: found.code }

@@ -73,7 +73,7 @@ export const withRetryHint = (found: Classification, error: unknown): Classifica
 export const fromReplyStatus: Recogniser = (error) => {
   const serviceStatus = field(field(error, "$metadata"), "httpStatusCode")
   const replyStatuses = repliesOf(error).map((reply) => field(reply, "statusCode"))
-  // SendGrid has it only as the error's code, beside the reply's headers.
+  // SendGrid has the status only as the error's code, beside the reply's headers.
   const statusAsCode = field(field(error, "response"), "headers") && field(error, "code")
   const status = [serviceStatus, ...replyStatuses, statusAsCode].find(isErrorStatus)
   if (status === undefined) return undefined

@@ -4,12 +4,12 @@ import { type RetryPolicy, RetryPolicyError } from "./policy.ts"
 
 /** What only code may decide about a policy. */
 export interface Options {
-  /** The highest `maxAttempts` allowed, 5 by default. A higher one is refused, never clamped. */
+  /** The highest `maxAttempts` allowed, 5 by default. A higher value is refused, never clamped. */
   readonly attemptLimit?: number | undefined
 }
 
 // The policies that have been checked, perhaps under another `attemptLimit`. They are plain data and carry no mark of
-// it.
+// the check.
 const checked = new WeakSet<object>()
 
 /** Checks fields that came from `source`, which is named in the error. */
@@ -42,11 +42,14 @@ export const check = (
 export const make = (fields: Fields = {}, options?: Options): RetryPolicy =>
   Result.getOrThrow(check(fields, "Invalid retry policy", options))
 
-/** A policy as it is, or bare fields made into one. */
+/** Gives a policy as it is, and makes a policy of bare fields. */
 export const toPolicy = (fields: Fields): RetryPolicy => (checked.has(fields) ? (fields as RetryPolicy) : make(fields))
 
 /** A policy that was checked before it was stored, perhaps under a higher `attemptLimit`. */
 export const storedPolicy = (policy: RetryPolicy): RetryPolicy => (checked.add(policy), policy)
 
-/** Three retries, after 3, 6 and 10 seconds, each plus up to half a second. Every activity has it unless told. */
+/**
+ * Three retries, after 3, 6 and 10 seconds, each plus up to half a second. Every activity has this policy unless it
+ * sets `retry`.
+ */
 export const defaultPolicy: RetryPolicy = make()

@@ -7,7 +7,7 @@ import { field, textField } from "../internal/errors.ts"
 import type { Category } from "./category.ts"
 import { ownCode, type Recogniser, table } from "./knownErrors.ts"
 
-/** By a whole SQLSTATE, or else by its class, which is its first two characters. */
+/** The categories by a whole SQLSTATE, or else by its class, which is its first two characters. */
 const sqlStates = table({
   NETWORK: ["08"],
   TIMEOUT: ["55P03", "57014", "57P05", "25P03", "25P04", "HYT00", "HYT01"],
@@ -99,7 +99,7 @@ const fromSmtpReply: Recogniser = (error) => {
   return { category: reply < 500 ? "SERVICE_UNAVAILABLE" : permanent, code: `SMTP_${reply}` }
 }
 
-/** By `codeName`, or else by a label. */
+/** The categories of MongoDB's errors, by `codeName` or else by a label. */
 const mongoNames = table({
   NETWORK: ["HostUnreachable", "HostNotFound", "SocketException"],
   TIMEOUT: ["MaxTimeMSExpired", "ExceededTimeLimit", "NetworkTimeout", "LockTimeout"],

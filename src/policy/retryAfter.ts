@@ -61,7 +61,7 @@ export const isRateLimited = (status: number, header: HeaderReader): boolean =>
  * the rate limit that refused it is reset.
  */
 export const retryAfterMillis = (header: HeaderReader, now: number, wasLimited: boolean): number | undefined => {
-  // If this limit has requests left, another one refused the request, and this limit's reset says nothing.
+  // If this limit has requests left, another limit refused the request, and this limit's reset says nothing.
   const isThisLimit = wasLimited && (isSpent(header) || limitField(header, "remaining") === undefined)
   const wait =
     decimal(header("retry-after-ms") ?? header("x-ms-retry-after-ms")) ??

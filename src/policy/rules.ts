@@ -5,7 +5,7 @@ import type { RetryPolicy } from "./policy.ts"
 /** The code of a failure after a POST or a PATCH that may have taken effect, and that a retry would send again. */
 export const outcomeUnknown = "OUTCOME_UNKNOWN"
 
-/** Whether a policy says that such a request may be sent again. */
+/** Whether a policy says that a request with an unknown outcome may be sent again. */
 export const repeatsUnknown = (policy: RetryPolicy): boolean => policy.retryableErrorCodes.includes(outcomeUnknown)
 
 /** The number of one of the six rules. */

@@ -34,7 +34,10 @@ export interface Facts {
   readonly noEffect?: boolean | undefined
   /** A retry would repeat a POST or a PATCH that may have taken effect: the call itself, or one of its inner calls. */
   readonly unrepeatable?: boolean | undefined
-  /** No policy repeats it: a defect, a value past the size limit, or a timeout that covers more than one attempt. */
+  /**
+   * Set if no policy may retry the failure: a defect, a value past the size limit, or a timeout that covers more than
+   * one attempt.
+   */
   readonly final?: boolean | undefined
 }
 
@@ -42,7 +45,7 @@ export interface Facts {
 export interface RetryContext {
   readonly policy: RetryPolicy
   readonly atMostOnce: boolean
-  /** Whether the call itself is such a request. */
+  /** Whether the call itself is a POST or a PATCH that is not safe to repeat. */
   readonly nonIdempotent: boolean
   /** The Schedule's next wait, or `undefined` if it has ended. */
   readonly backoff: number | undefined
@@ -65,7 +68,7 @@ export const judge = (failure: Facts, context: RetryContext): Verdict => {
   return wait < timeLeft ? { retry, rule, wait } : { retry: false, rule, because: "NoTimeLeft" }
 }
 
-/** How to have a POST or a PATCH repeated although it may have taken effect. */
+/** The advice on how to repeat a POST or a PATCH although it may have taken effect. */
 export const waysToRepeat =
   "If a repeat is safe, say so: with honoursIdempotencyKeys: true in RestClient.make, the call's own idempotencyKey, " +
   `atMostOnce: false on the call, or "${outcomeUnknown}" in the policy's retryableErrorCodes.`

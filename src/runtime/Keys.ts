@@ -9,7 +9,8 @@ export type { KeyUsage, Reencryption, ReencryptOptions } from "./contract/keys.t
 
 /**
  * How many values each key holds, with the rows of this process's outboxes. The key that this process writes with comes
- * first. It needs no key, and reads the start of every value, or on Temporal every history. An engine in memory has none.
+ * first. Counting needs no key, and reads the start of every value, or on Temporal every history. An engine in memory
+ * has no keys.
  */
 export const usage: Effect.Effect<ReadonlyArray<KeyUsage>, StoreError, Engine> = Engine.use(
   ({ keys }) => keys?.usage ?? Effect.succeed([])

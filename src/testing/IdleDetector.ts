@@ -7,7 +7,7 @@ import type * as Supervisor from "effect/Supervisor"
 export class IdleDetector {
   /** A scheduler that counts the tasks which have yet to run. */
   readonly scheduler: Scheduler.Scheduler
-  /** Tracks the fibers that wait for I/O. They are told from Effect's own waits by having no `blockedOn`. */
+  /** Tracks the fibers that wait for I/O. Unlike Effect's own waits, a wait for I/O has no `blockedOn`. */
   readonly supervisor: Supervisor.Supervisor
   readonly #waitingOnIo = new Set<Fiber.Fiber<unknown, unknown>>()
   readonly #uncounted: Scheduler.SchedulerDispatcher

@@ -111,7 +111,7 @@ export class MemoryRemote implements Remote {
 
   readonly realPath: Remote["realPath"] = (path) => Effect.succeed(normalise(path))
 
-  /** It keeps no permissions, like many servers. */
+  /** The fake keeps no permissions, like many servers. */
   readonly setPermissions: Remote["setPermissions"] = () => Effect.void
 
   readonly remove: Remote["remove"] = (path) =>

@@ -54,7 +54,7 @@ export interface Options {
   readonly concurrency?: number | undefined
   /**
    * Replays a body from its start before each step, as a worker that takes a run over does. A body that would not
-   * replay, as one that reads a mutable global, then fails the test.
+   * replay, such as a body that reads a mutable global, then fails the test.
    */
   readonly replay?: boolean | undefined
   /** Stands for an engine that has the option `encryption`, so a `Redacted` may be stored. */
@@ -79,7 +79,7 @@ const noHandler = (registry: Registry, kind: Kind, name: string): string =>
   `${kind === "workflows" ? "Workflow" : "Activity"} "${name}" has no handler. Add it to TestEngine.layer, which has ` +
   `these ${kind}: ${ownNames(registry[kind]).join(", ") || "none"}.`
 
-/** What the runs that have not ended are waiting for, and what their callers are. */
+/** What the runs that have not ended are waiting for, and what their callers are waiting for. */
 const whatIsAwaited: Effect.Effect<Array<string>, never, Engine> = Effect.gen(function* () {
   const engine = yield* Engine
   const lines: Array<string> = []
@@ -96,7 +96,10 @@ const whatIsAwaited: Effect.Effect<Array<string>, never, Engine> = Effect.gen(fu
   return lines
 }).pipe(Effect.orDie)
 
-/** Builds the engine, and starts a worker for each task list that gets work. `missing` collects what none can run. */
+/**
+ * Builds the engine, and starts a worker for each task list that gets work. `missing` collects the work that no handler
+ * can run.
+ */
 const startEngine = Effect.fnUntraced(function* (
   handlers: Handlers,
   { concurrency, encryption, replay }: Options,

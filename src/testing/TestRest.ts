@@ -19,15 +19,15 @@ import { combine, type Handler } from "../runtime/model/handler.ts"
 /** A request as a server would see it. */
 export interface Request {
   readonly method: string
-  /** As it is sent, so still encoded, and without the query. */
+  /** The path as it is sent, so still encoded, and without the query. */
   readonly path: string
-  /** Of a repeated name, the last value. `url` has them all. */
+  /** The query's parameters. A repeated name has its last value here, and all its values in `url`. */
   readonly query: Readonly<Record<string, string>>
   readonly url: URL
   readonly headers: Readonly<Record<string, string>>
-  /** Parsed if it is JSON, bytes if it was sent as bytes or from a `file`, and otherwise text. */
+  /** The body is parsed if it is JSON. It is bytes if it was sent as bytes or from a `file`, and otherwise text. */
   readonly body: unknown
-  /** The number of the attempt that sent it, from 1. */
+  /** The number of the attempt that sent the request, from 1. */
   readonly attempt: number
   /** Present if the call was made through `for(tenant)`. */
   readonly tenant?: string

@@ -8,13 +8,13 @@ import { FileError } from "../activities/transfer/Volume.ts"
 import { combine, type Handler } from "../runtime/model/handler.ts"
 import type { Failure, Operation, Options } from "./TestSftp.ts"
 
-/** The activities that a test knows by the name of another. */
+/** The activities that a test knows by the name of another operation. */
 const aliases: Readonly<Record<string, Operation>> = { copy: "upload", sendByRename: "rename" }
 
 /** The connections of one fake. */
 export interface FakeServer {
   readonly handlerFor: (client: string, options?: Options) => Handler
-  /** The time by the clock of its handler, or of its last call. */
+  /** The time by the clock of the fake's handler, or of its last call. */
   readonly now: () => number
   readonly connect: Connect
   readonly failNext: (failure?: Failure) => void

@@ -28,7 +28,7 @@ const decode = (exported: ExportedRun | string): Effect.Effect<ExportedRun, Test
       new TestEngineError({ message: `This is not what pulse export or Runs.exportHistory gives: ${oneLine(message)}` })
   )
 
-/** What a worker would make of a run. One that has ended is only replayed. */
+/** What a worker would make of a run. A run that has ended is only replayed. */
 const problemOf = (registry: Registry, shared: RehearsalOptions, run: ExportedRun): string | undefined => {
   const { checkpoints = [], id: runId, inbox = [], key: seed, taskList, workflow } = run
   const events = run.events.filter(({ _tag }) => _tag !== "RunEnded").map(withAddresses)

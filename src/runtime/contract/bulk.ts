@@ -1,4 +1,5 @@
-// The filters of calls that change many runs. One that selected more runs than were meant would do harm, so it is a defect.
+// The filters of calls that change many runs. A filter that selected too many runs would do harm, so an invalid filter
+// is a defect.
 import { checkOptionNames, type OptionNames } from "../../internal/options.ts"
 import { failedStatuses } from "./failures.ts"
 import type { CountOptions, Status } from "./views.ts"
@@ -6,15 +7,18 @@ import type { CountOptions, Status } from "./views.ts"
 /** Which runs a bulk repair looks at. */
 export type Filter = Omit<CountOptions, "status">
 
-/** Which runs to cancel or terminate. It must have a condition other than `status: "running"`, and none that is `undefined`. */
+/**
+ * Which runs to cancel or terminate. The filter needs a condition other than `status: "running"`, and no condition may
+ * be `undefined`.
+ */
 export interface EndFilter extends Omit<Filter, "endedSince" | "dismissed" | "ownCode"> {
-  /** Both if left out. */
+  /** Both statuses match if this is left out. */
   readonly status?: "running" | "parked"
 }
 
 /** Which failures to dismiss. */
 export interface DismissFilter extends Omit<Filter, "dismissed"> {
-  /** Both if left out. */
+  /** Both statuses match if this is left out. */
   readonly status?: "failed" | "timedOut"
 }
 
@@ -51,7 +55,9 @@ export const checkRepairFilter = (filter: Filter): void => {
   checkValues(owner, filter, [null, ""])
 }
 
-/** The listing for a change with no way back, whose filter may choose one of some statuses. */
+/**
+ * Turns the filter of an irreversible change into listing options. The filter may choose one of the allowed statuses.
+ */
 const toListing = (owner: string, filter: EndFilter | DismissFilter, statuses: ReadonlyArray<Status>): CountOptions => {
   checkValues(owner, filter, [undefined, null, ""])
   if (filter.status !== undefined && !statuses.includes(filter.status))

@@ -1,4 +1,4 @@
-// What every engine's check of a deploy has in common: whether some handlers can carry a run on.
+// The part of a deploy's check that all engines share: whether the new handlers can continue a run.
 import * as Console from "effect/Console"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -25,7 +25,7 @@ export interface Deploy {
   readonly taskList: string
 }
 
-/** A run that has been checked, with the reason why it would not go on, if there is one. */
+/** A run that has been checked, with the reason why it could not continue, if there is such a reason. */
 export interface CheckedRun {
   readonly id: string
   readonly problem: string | undefined
@@ -36,7 +36,7 @@ export type RehearsalOptions = Omit<ExecutionOptions, "code" | "runId" | "seed" 
 
 const silentConsole = new Proxy({} as Console.Console, { get: () => constVoid })
 
-/** A worker's options for its runs, with logs and metrics that lead nowhere. */
+/** The options that a worker gives its runs, with logs and metrics discarded. */
 export const rehearsalOptions = (isEncrypted: boolean): Effect.Effect<RehearsalOptions> =>
   Effect.map(NamedPolicies, (policies) => ({
     isEncrypted,
@@ -51,7 +51,7 @@ export const rehearsalOptions = (isEncrypted: boolean): Effect.Effect<RehearsalO
     onHalt: constVoid
   }))
 
-/** Why no worker with this code would take a run or an attempt, if that is so. */
+/** Why no worker with this code would take a run or an attempt, or `undefined` if a worker would. */
 export const missingHandler = (
   { activities, workflows }: Registry,
   { kind, name }: Pick<Work, "kind" | "name">
@@ -60,7 +60,7 @@ export const missingHandler = (
     ? undefined
     : `${kind === "activity" ? "Activity" : "Workflow"} "${name}" is not among the handlers.`
 
-/** Why this code could not do some work, if that is so. */
+/** Why this code could not do a piece of work, or `undefined` if it could. */
 const workProblem = (registry: Registry, work: Work): string | undefined => {
   const { kind, name, payload } = work
   const definition = (kind === "activity" ? registry.activities : registry.workflows).get(name)?.definition

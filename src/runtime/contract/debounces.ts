@@ -2,24 +2,30 @@
 import type { WorkflowError } from "../model/WorkflowError.ts"
 import { alreadyExists } from "./requests.ts"
 
-/** How a debounced run that has not ended stands. */
+/** The state of a debounced run that has not ended. */
 export interface DebounceState {
-  /** When it is or was due. Until it has begun, each start moves this time. */
+  /** When the run is or was due. Until the run has begun, each start moves this time. */
   readonly dueAt?: number
-  /** Present while it waits for the end of the run before it: the id of that run. */
+  /** The id of the preceding run, while this run waits for that run to end. */
   readonly follows?: string
-  /** Present if a start has come since it began: the id of the run that is to follow it, until that takes over its own. */
+  /**
+   * The id of the follow-up run, if a start has come since this run began. It is present until the follow-up takes over
+   * this run's id.
+   */
   readonly followUp?: string
 }
 
-/** The error for a debounced start whose id a live run has that was not debounced. */
+/** The error for a debounced start whose id belongs to a live run that was not debounced. */
 export const cannotDebounce = (id: string): WorkflowError =>
   alreadyExists(
     id,
     "It is still running, and was started without debounce. Debounce every start of this id, or choose another."
   )
 
-/** The error for `startOrSignal` with the id of a live debounced run. Each would choose the run that takes over the id. */
+/**
+ * The error for `startOrSignal` with the id of a live debounced run. The debounce and `startOrSignal` would both choose
+ * the run that takes over the id.
+ */
 export const cannotStartOrSignal = (id: string): WorkflowError =>
   alreadyExists(
     id,

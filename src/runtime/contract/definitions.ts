@@ -1,5 +1,5 @@
-// What a worker publishes about its workflows and jobs, so that a process without their code can start them.
-// It is stored: add optional keys, and change none.
+// What a worker publishes about its workflows and jobs, so that a process without their code can start them. This data
+// is stored: add optional keys, and change none.
 import * as Arr from "effect/Array"
 import * as Order from "effect/Order"
 import * as Result from "effect/Result"
@@ -19,34 +19,34 @@ const Part = Schema.Literals(["payload", "success", "error", "checkpoint"])
 
 /** A workflow, or an activity that can be started as a job. */
 export const PublishedDefinition = Schema.Struct({
-  /** What a start with no options has. */
+  /** The settings of a start that gives no options. */
   defaults: Schema.Struct(Struct.omit(StoredStart.fields, ["payload", "delay"])),
-  /** A JSON Schema of its payload, unless Effect can make none. */
+  /** The JSON Schema of the payload. It is absent if Effect cannot make one. */
   shape: Schema.optionalKey(Schema.Json),
   /** The parts whose Schemas have a `Redacted`. */
   secrets: Schema.Array(Part),
-  /** Set if the key of its limit is a function of the payload, so that `defaults` lacks it. */
+  /** Set if the limit's key is a function of the payload, so that `defaults` lacks it. */
   needsLimitKey: Schema.optionalKey(Schema.Boolean)
 })
 export type PublishedDefinition = typeof PublishedDefinition.Type
 
-/** The definitions of one worker, or of several that have the same. */
+/** The definitions of one worker, or of several workers that have the same definitions. */
 export interface Publication {
   readonly taskList: string
-  /** As `catalogOf` gives it. */
+  /** The definitions as the JSON text that `catalogOf` gives. */
   readonly catalog: string
   readonly publishedAt: number
-  /** When such a worker was last seen, and whether one is running. */
+  /** When a worker with these definitions was last seen, and whether such a worker is running. */
   readonly seenAt: number
   readonly isLive: boolean
   /** Set if such a worker encrypts, on an engine whose store does not remember that. */
   readonly encrypts?: boolean | undefined
 }
 
-/** Workers that were last seen within so many milliseconds of each other have been stopped together. */
+/** Workers that were last seen within this many milliseconds of each other count as stopped together. */
 const together = 60_000
 
-/** The publications of the live workers, or else those of the workers that ran until the end. */
+/** The publications of the live workers or, if no worker is alive, of the workers that were stopped last. */
 export const latestOf = <P extends Publication>(all: ReadonlyArray<P>): ReadonlyArray<P> => {
   if (!Arr.isReadonlyArrayNonEmpty(all) || all.some(({ isLive }) => isLive)) return all.filter(({ isLive }) => isLive)
   const last = Arr.max(
@@ -103,7 +103,7 @@ export const catalogOf = ({ activities, workflows }: Registry): string =>
     ...[...activities.values()].flatMap(({ definition }) => (definition.startsJobs ? ofJob(definition) : []))
   ])
 
-/** The opposite of `catalogOf`. */
+/** Parses the text that `catalogOf` gives. */
 export const readCatalog: (catalog: string) => ReadonlyArray<PublishedDefinition> = Schema.decodeUnknownSync(
   Schema.fromJsonString(Schema.Array(PublishedDefinition))
 )

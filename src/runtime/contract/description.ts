@@ -33,16 +33,19 @@ export interface LiveState extends Pick<RunDescription, "deadline" | "parked"> {
   readonly now: number
   readonly labels: Labels
   readonly states: NonNullable<RunDescription["states"]>
-  /** Where it stands in its line, if it is in one. */
+  /** The run's place in its line, if it has an `inOrder` key. */
   readonly place?: Omit<PlaceInLine, "key" | "onFailure"> | undefined
   readonly debounce?: RunDescription["debounce"]
-  /** Whether its body is in quarantine. */
+  /** Whether the run's body is in quarantine. */
   readonly killsWorkers?: boolean
-  /** Whether a cancellation waits in its inbox. */
+  /** Whether a cancellation waits in the run's inbox. */
   readonly hasUnreadCancel?: boolean
   /** `undefined` while the attempt waits for a worker. */
   readonly running: (open: OpenActivity) => Running | undefined
-  /** The attempts that have ended although history does not say so yet, by task. Each has its report, if that was found. */
+  /**
+   * The attempts that have ended although history does not say so yet, by task. The value is the attempt's report, if a
+   * report was found.
+   */
   readonly ended?: ReadonlyMap<number, Report | undefined>
 }
 
@@ -130,7 +133,7 @@ const serves = (worker: WorkerDescription, kind: QueueFacts["kind"], name: strin
 export const prioritiesOf = (waiting: TaskListDescription["waiting"][number]): NonNullable<typeof waiting.priorities> =>
   waiting.priorities ?? [{ ...waiting, priority: defaultPriority }]
 
-/** The oldest pause that holds back an activity on a task list. None holds back a workflow. */
+/** The oldest pause that holds back an activity on a task list. No pause holds back a workflow. */
 export const pauseOver = (
   list: TaskListDescription,
   { kind, name }: Pick<QueueFacts, "kind" | "name">
@@ -150,7 +153,7 @@ export const queueFacts = (
   const total = (field: "slots" | "slotsInUse" | "pollers" | "ratePerSecond"): number =>
     sumAll(capable.map((worker) => worker[field] ?? Infinity))
   const [pause, held] = [pauseOver(list, { kind, name }), list.waiting.filter((other) => pauseOver(list, other))]
-  // Work that a limit or a pause holds back, or that only other workers can take, is in nobody's way.
+  // Work that a limit or a pause holds back, or that only other workers can take, does not compete for the same slots.
   const rivals = list.waiting.filter(
     (other) =>
       !other.limited && !held.includes(other) && capable.some((worker) => serves(worker, other.kind, other.name))

@@ -7,13 +7,15 @@ import type { Failure } from "../model/failure.ts"
 import type { Outcome } from "../model/history.ts"
 import type { FailingActivity, FailingWorkflow, RunSummary, Status } from "./views.ts"
 
-/** A run that has ended with one of these needs attention until it is resumed, replaced or dismissed. */
+/** A run that has ended with one of these statuses needs attention until it is resumed, replaced or dismissed. */
 export const failedStatuses: ReadonlyArray<Status> = ["failed", "timedOut"]
 
-/** Only runs with these show a failure. Whatever ends a run from outside may leave its stored one behind. */
+/** Only runs with these statuses show a failure. A run that is ended from outside may still have a stored failure. */
 export const failingStatuses: ReadonlyArray<Status> = ["running", "parked", ...failedStatuses]
 
-/** The `activity` in the failure of a run that has failed or timed out by none. No name is empty. */
+/**
+ * The value of `activity` in the failure of a run that no activity has made fail or time out. No real name is empty.
+ */
 export const noActivity = ""
 
 /** The `ownCode` of a run with this outcome. It is stored in clear, as the code of an attempt is. */
@@ -33,14 +35,14 @@ export const withLastFailure = (
   return activity === noActivity ? { ownCode: code } : { lastFailure: { activity, code, at } }
 }
 
-/** The runs with these are counted as failing, unless they are dismissed. */
+/** Runs with these statuses are counted as failing, unless they are dismissed. */
 export const countedStatuses: ReadonlyArray<Status> = ["running", ...failedStatuses]
 
-/** Some runs with one status, whose latest failures have the same activity and code. */
+/** A count of the runs with one status whose latest failures have the same activity and code. */
 export interface FailureCount extends Failure {
   readonly status: Status
   readonly count: number
-  /** The workflow of them all, if they have failed by no activity. */
+  /** The workflow of these runs, if no activity has caused their failure. */
   readonly workflow?: string | undefined
 }
 
@@ -54,7 +56,10 @@ const addUp = (counts: ReadonlyArray<FailureCount>): Omit<FailingWorkflow, "work
   at: counts.reduce((last, { at }) => Math.max(last, at), -Infinity)
 })
 
-/** Adds up the counts of activities. The one with the most runs that are retrying comes first, and then the latest to fail. */
+/**
+ * Adds up the failures by activity and code. The group with the most retrying runs comes first, and then the latest to
+ * fail.
+ */
 export const toFailingActivities = (counts: ReadonlyArray<FailureCount>): Array<FailingActivity> => {
   const wanted = counts.filter(({ activity }) => activity !== noActivity)
   return Array.from(Map.groupBy(wanted, ({ activity, code }) => `${activity}\n${code}`).values(), (own) => ({
@@ -65,7 +70,7 @@ export const toFailingActivities = (counts: ReadonlyArray<FailureCount>): Array<
   })).sort((a, b) => b.retrying - a.retrying || b.at - a.at)
 }
 
-/** Adds up the other counts. The latest to fail comes first. */
+/** Adds up the failures that no activity has caused, by workflow and code. The latest to fail comes first. */
 export const toFailingWorkflows = (counts: ReadonlyArray<FailureCount>): Array<FailingWorkflow> => {
   const wanted = counts.filter(({ activity }) => activity === noActivity)
   return Array.from(Map.groupBy(wanted, ({ code, workflow }) => `${workflow}\n${code}`).values(), (own) => ({

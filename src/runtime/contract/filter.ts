@@ -13,7 +13,7 @@ export interface RunFilter extends Pick<
   "workflow" | "idPrefix" | "idContains" | "taskList" | "labels" | "activity" | "code" | "ownCode" | "dismissed"
 > {
   readonly statuses?: ReadonlyArray<Status> | undefined
-  /** The task list on which they have work that is due by a time, and that no worker has. */
+  /** Only the runs that have unclaimed work on this task list, due by this time. */
   readonly waiting?: { readonly taskList: string; readonly dueBy: number } | undefined
   readonly startedFrom?: number | undefined
   readonly startedBefore?: number | undefined
@@ -43,8 +43,8 @@ const checkStatus = (status: Status): Status => {
 }
 
 /**
- * A key holds the time at which it was made, at most this long before its run starts. So the key index serves time
- * filters.
+ * A run's key holds the time at which the key was made, at most this many milliseconds before the run starts. So the
+ * key index also serves time filters.
  */
 const keyLead = 60_000
 
@@ -57,7 +57,7 @@ const asksForLastFailure = ({ activity, code, failedSince }: FailureFilter): boo
 export const asksForFailure = (filter: FailureFilter): boolean =>
   asksForLastFailure(filter) || filter.ownCode !== undefined
 
-/** Whether a filter that asks for a failure takes one with this activity and code. */
+/** Whether a failure with this activity and code matches a filter that asks for a failure. */
 export const takesFailure = (filter: FailureFilter, { activity, code }: Pick<Failure, "activity" | "code">): boolean =>
   activity === noActivity
     ? filter.ownCode === code && !asksForLastFailure(filter)
@@ -108,7 +108,7 @@ export const findsNothing = ({
   waitingOn,
   workflow
 }: ListOptions): boolean => {
-  // A tenant that is missing by mistake must not list the runs of all.
+  // A tenant label that is missing by mistake must not list the runs of all tenants.
   for (const [name, value] of Object.entries(labels))
     if (typeof value !== "string")
       throw new RangeError(`the label "${name}" must be a string, but is ${String(value)}.`)
@@ -118,7 +118,9 @@ export const findsNothing = ({
   )
 }
 
-/** One page of a listing out of several. A run that has changed between their reads may be in two. */
+/**
+ * Merges several pages into one page of a listing. A run that has changed between the reads may be in two of the pages.
+ */
 export const newestOf = <Run extends { readonly key: string }>(
   pages: ReadonlyArray<ReadonlyArray<Run>>,
   limit: number

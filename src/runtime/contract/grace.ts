@@ -6,7 +6,7 @@ import type { StoreError, WorkflowError } from "../model/WorkflowError.ts"
 import { covers, type Pause } from "./pauses.ts"
 import type { PendingActivity, RunDescription } from "./views.ts"
 
-/** The latest pause of a list or of an activity, which may have ended. */
+/** The latest pause of a task list or of an activity. The pause may have ended. */
 export type LatestPause = Pause & { readonly endedAt?: number | null }
 
 /** How an engine reads a run at the end of its grace. */
@@ -16,7 +16,9 @@ export interface GraceReader<R> {
   readonly pauses: (taskList: string) => Effect.Effect<ReadonlyArray<LatestPause>, StoreError, R>
 }
 
-/** When a pause began or ended. One that has just begun may have replaced the record of one that has just ended. */
+/**
+ * When a pause began or ended. A pause that has just begun may have replaced the record of a pause that has just ended.
+ */
 export const changedAt = ({ endedAt, since }: LatestPause): number => endedAt ?? since
 
 const holdsBack = (pause: LatestPause, { activity, pausedCall, state, taskList }: PendingActivity): boolean =>
@@ -34,8 +36,9 @@ const childrenSince = (events: ReadonlyArray<Event>, from: number): Array<string
 }
 
 /**
- * The milliseconds of grace that pauses give a run whose grace has passed. It gets them all while a pause holds back its call
- * or a descendant's. History does not say which calls a pause has held, so one that has ended counts for its whole task list.
+ * The milliseconds of grace that pauses give a run whose grace has passed. The run gets the whole grace again while a
+ * pause holds back its call or a descendant's. History does not say which calls a pause has held, so a pause that has
+ * ended counts for its whole task list.
  */
 export const graceLeft = Effect.fnUntraced(function* <R>(
   reader: GraceReader<R>,

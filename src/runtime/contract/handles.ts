@@ -1,4 +1,4 @@
-// What the caller of a workflow or a job holds once it is stored.
+// The handle that the caller of a workflow or a job gets once the run is stored.
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { type BuiltInError, fromOutcome } from "../decider/outcome.ts"
@@ -11,7 +11,7 @@ import { Engine, type Starter } from "./service.ts"
 /** A run that has been started. */
 export interface Run<Success, Error> {
   readonly id: string
-  /** Waits for its end. Interrupting this does not cancel the run. */
+  /** Waits for the run to end. Interrupting the wait does not cancel the run. */
   readonly result: Effect.Effect<Success, Error | BuiltInError>
 }
 
@@ -19,7 +19,7 @@ type Definition = ActivityDefinition | WorkflowDefinition
 
 const runOf = ({ _tag, name }: Definition): RunOf => ({ workflow: name, job: _tag === "Activity" || undefined })
 
-/** The error for asking one definition about the run of another. */
+/** The error for asking a definition about a run of another definition. */
 export const ofAnother = (definition: Definition, run: RunOf & { readonly id: string }): WorkflowError => {
   const expected = runOf(definition)
   const not = run.job || expected.job ? describeRunOf(expected) : `of "${definition.name}"`

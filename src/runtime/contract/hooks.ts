@@ -1,4 +1,4 @@
-// What `Runs.onEnd` is on every engine.
+// The part of `Runs.onEnd` that all engines share.
 import * as Effect from "effect/Effect"
 import { checkName } from "../../internal/checks.ts"
 import { shortHash } from "../../internal/ids.ts"
@@ -13,7 +13,7 @@ import { describeEnding } from "./reporting.ts"
 import type { Starter } from "./service.ts"
 import { requestOf } from "./storedStart.ts"
 
-/** Which endings start what. */
+/** Which endings set a hook off, and what the hook starts. */
 export interface OnEndOptions {
   /** `"failed"` and `"timedOut"` if left out. */
   readonly status?: Ended["status"] | ReadonlyArray<Ended["status"]> | undefined
@@ -21,7 +21,10 @@ export interface OnEndOptions {
   readonly workflow?: string | undefined
   /** Only the runs that have all of these labels as they end. */
   readonly labels?: Labels | undefined
-  /** A workflow, or an activity to start as a job, whose payload is `Runs.Ended`. It gets the options of its definition, and by default the worker's task list. */
+  /**
+   * A workflow, or an activity to start as a job, whose payload is `Runs.Ended`. The run gets the options of its
+   * definition, and by default the worker's task list.
+   */
   readonly start: {
     readonly start: (
       payload: Ended,
@@ -62,7 +65,7 @@ export const toHook = (name: string, options: OnEndOptions): Hook => {
         const options = { id: `onEnd:${name}:${occasion}`, labels: { [hooksLabel]: behind } }
         return Effect.map(requestOf<StartRequest>(target.start(ended, options)), (request) => {
           const { taskList = ownList } = request
-          // The hooks of several task lists share one run if they start the same thing on the same list.
+          // The hooks of several task lists share one run if they start the same definition on the same task list.
           return { ...request, taskList, id: `${options.id}:${shortHash(`${taskList}\n${request.workflow}`)}` }
         })
       })

@@ -4,7 +4,7 @@ import type * as Scope from "effect/Scope"
 import type { Format } from "../model/sealed.ts"
 import { StoreError } from "../model/WorkflowError.ts"
 
-/** What one key still holds. */
+/** How many stored values one key still encrypts. */
 export interface KeyUsage {
   /** The id of the key, or `null` for plain text. */
   readonly key: string | null
@@ -18,21 +18,24 @@ export interface KeyUsage {
 /** How to move values to the current key. */
 export interface ReencryptOptions {
   /**
-   * Rewrites the store afterwards whatever its size, so that its free space keeps no earlier form of a value. A rewrite holds
-   * up every write while it lasts, so by default only a store of at most 128 MiB gets one.
+   * Rewrites the store afterwards whatever its size, so that its free space keeps no earlier form of a value. A rewrite
+   * holds up every write while it lasts, so by default only a store of at most 128 MiB is rewritten.
    */
   readonly rewrite?: boolean | undefined
   /** The ids of outboxes that are gone, or whose rows another call has moved. */
   readonly skipOutboxes?: ReadonlyArray<string> | undefined
 }
 
-/** The largest store that is rewritten without being asked. A file of that size held up writes for two seconds. */
+/**
+ * The size in bytes of the largest store that is rewritten by default. A file of that size held up writes for two
+ * seconds.
+ */
 export const rewrittenBytes = 128 * 2 ** 20
 
-/** Why a store has not been rewritten, if it is for its size. */
+/** The reason that is given when a store is too large to be rewritten by default. */
 export const tooLargeToRewrite = "It is larger than 128 MiB. Repeat this with --rewrite, while no backup runs."
 
-/** What moving the values has done. */
+/** The result of moving the stored values to the current key. */
 export interface Reencryption {
   readonly moved: number
   /**
@@ -44,13 +47,13 @@ export interface Reencryption {
   readonly otherOutboxes: ReadonlyArray<string>
   /** Whether the store has been rewritten. If not, its free space may keep earlier forms of values. */
   readonly erased: boolean
-  /** Why it has not been, and what to do. */
+  /** Why the store has not been rewritten, and what to do. */
   readonly whyNotErased?: string
   /** What each key holds afterwards. */
   readonly usage: ReadonlyArray<KeyUsage>
 }
 
-/** A stored text that encryption covers. `owner` and `place` are what a `Cipher` ties it to. */
+/** A stored text that encryption covers. `owner` and `place` are what a `Cipher` binds the text to. */
 export interface StoredValue {
   /** The primary key of its row. */
   readonly row: ReadonlyArray<string | number>
@@ -62,14 +65,17 @@ export interface StoredValue {
 /** Asks for the next values of a column, in the order of their rows. */
 export interface ValuePage {
   readonly after: StoredValue["row"] | undefined
-  /** A text that begins with this may be cut short after `headLength` characters, or left out unless this is empty. */
+  /**
+   * A text that begins with this prefix may be cut short after `headLength` characters. Unless the prefix is empty, the
+   * text may also be left out.
+   */
   readonly skip: string
 }
 
 /** The most rows in a page of values. */
 export const valuesPerPage = 500
 
-/** So many characters at the start of a stored text say what it is encrypted with. */
+/** The number of characters at the start of a stored text that tell which key encrypts it. */
 export const headLength = 80
 
 /** A stored value, with the text that is to take its place. */
@@ -79,7 +85,7 @@ export interface Replacement extends StoredValue {
 
 /** A column of values. */
 export interface ValueColumn {
-  /** What the value at a place is. Without this, all are JSON. */
+  /** The format of the value at a place. Without this function, all values are JSON. */
   readonly formatAt?: (place: string) => Format
   /** Gives an empty page only at the end. */
   readonly read: (page: ValuePage) => Effect.Effect<ReadonlyArray<StoredValue>, StoreError>
@@ -91,7 +97,7 @@ export interface ValueColumn {
 export const cannotReencrypt = (why: string): StoreError =>
   new StoreError({ message: `No value has been moved. ${why}`, permanent: true })
 
-/** That refusal for a process without keys. */
+/** The refusal to move values in a process that has no keys. */
 export const hasNoKeys = (): StoreError =>
   cannotReencrypt("This process has no keys. Give it encryption.keys, or PULSE_KEYS for pulse.")
 
@@ -101,7 +107,7 @@ export interface KeysService {
   readonly reencrypt: (options: ReencryptOptions) => Effect.Effect<Reencryption, StoreError>
   /** Moves the values of one column outside the store to the current key, and counts them. */
   readonly move: (column: ValueColumn) => Effect.Effect<number, StoreError>
-  /** Has `usage` and `reencrypt` cover the column of the outbox with an id, until the Scope closes. */
+  /** Makes `usage` and `reencrypt` cover the column of the outbox with this id, until the Scope closes. */
   readonly include: (column: ValueColumn, outbox?: string) => Effect.Effect<void, never, Scope.Scope>
   /** The ids of the outboxes that the store knows of, and that are not included. Temporal knows of none. */
   readonly otherOutboxes: Effect.Effect<ReadonlyArray<string>, StoreError>

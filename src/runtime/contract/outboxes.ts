@@ -2,11 +2,11 @@
 import * as Effect from "effect/Effect"
 import type { StoreError } from "../model/WorkflowError.ts"
 
-/** The rows of one outbox that do not go on by themselves. */
+/** Counts the rows of one outbox that are stuck. */
 export interface OutboxReport {
-  /** Its table, and where that is. */
+  /** The name of the outbox's table, and where the table is. */
   readonly name: string
-  /** When its rows were counted. */
+  /** When the rows were counted. */
   readonly at: number
   /** How many rows the engine has refused, how many need a key that no relay has, and how many wait behind either. */
   readonly refused: number
@@ -23,7 +23,7 @@ export interface OutboxReports {
   readonly list: () => Effect.Effect<ReadonlyArray<OutboxReport>, StoreError>
 }
 
-/** Reports that are kept in this process, and that no other sees. */
+/** Outbox reports in memory. No other process sees them. */
 export const reportsInMemory = (): OutboxReports => {
   const reports = new Map<string, OutboxReport>()
   return {

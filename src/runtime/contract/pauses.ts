@@ -9,7 +9,7 @@ export interface PauseTarget {
 
 /** A pause that is in force. */
 export interface Pause extends PauseTarget {
-  /** When it began, in milliseconds since the epoch. */
+  /** When the pause began, in milliseconds since the epoch. */
   readonly since: number
 }
 

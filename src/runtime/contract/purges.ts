@@ -6,7 +6,7 @@ export interface Purge {
   readonly kept: number
 }
 
-/** A purge in words. */
+/** Describes the result of a purge in words. */
 export const describePurge = ({ kept, purged }: Purge): string =>
   `Purged ${counted(purged, "run")}.` +
   (kept === 0

@@ -1,4 +1,5 @@
-// `pulse check` builds an app's own Layers, which may have an engine, a worker or an outbox among them. None may write.
+// `pulse check` builds an app's own Layers, which may have an engine, a worker or an outbox among them. No such Layer
+// may write.
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
@@ -40,13 +41,16 @@ const readOnly = (engine: EngineService): EngineService => {
   }
 }
 
-/** Runs an Effect in which the engine refuses to write, and stands in for each engine that is built. */
+/**
+ * Runs an Effect with an engine that refuses to write. That engine also stands in for each engine that the Effect
+ * builds.
+ */
 export const onlyReading = <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R | Engine> =>
   Effect.flatMap(Effect.map(Engine, readOnly), (engine) =>
     Effect.provideContext(effect, Context.add(Context.make(Engine, engine), ReadOnlyEngine, engine))
   )
 
-/** The Layer of an engine that stores anything. Within `onlyReading` it opens nothing. */
+/** Wraps the Layer of an engine that has a store. Within `onlyReading` the Layer opens no store. */
 export const layerOfEngine = <E, R>(
   open: Effect.Effect<EngineService, E, R>
 ): Layer.Layer<Engine, E, Exclude<R, Scope.Scope>> =>

@@ -6,17 +6,17 @@ import type { StoreError, WorkflowError } from "../model/WorkflowError.ts"
 import { Engine } from "./service.ts"
 import type { CountOptions, RunSummary } from "./views.ts"
 
-/** What a bulk repair has done. */
+/** The result of a change to many runs. */
 export interface Repaired {
-  /** The runs that it has changed. */
+  /** The ids of the runs that were changed. */
   readonly ids: ReadonlyArray<string>
-  /** An error for each run that could not be. */
+  /** An error for each run that could not be changed. */
   readonly refused: ReadonlyArray<WorkflowError>
 }
 
 type Ref = Pick<RunSummary, "id" | "key" | "line" | "startedAt">
 
-/** Says whether there was anything to do to a run. */
+/** Changes one run, and says whether there was anything to do. */
 type Change<Run> = (run: Run) => Effect.Effect<boolean, WorkflowError, Engine>
 
 const pageSize = 1000
@@ -58,7 +58,10 @@ const byLine = <Run extends Ref>(listed: ReadonlyArray<Run>): Array<Array<Run>> 
   return [...Map.groupBy(oldestFirst, ({ line }) => line!.name).values()]
 }
 
-/** Repairs each run of a listing. Those of one line go one after another, because a resumed run may join its line anew. */
+/**
+ * Repairs each run of a listing. The runs of one line go one after another, because a resumed run may join its line
+ * anew.
+ */
 export const repairAll = Effect.fnUntraced(function* (
   filter: CountOptions,
   repair: Change<RunSummary>
@@ -82,8 +85,9 @@ export const repairAll = Effect.fnUntraced(function* (
 })
 
 /**
- * Ends or dismisses each run of a listing, but ends none of ours. The oldest go first, so that a parent does not take the end
- * of its child for a failure, and run a fallback. But follow-ups and the runs that wait in a line go first, since another's end would let them begin.
+ * Ends or dismisses each run of a listing, but never ends the own run of a schedule or a watch. The oldest go first, so
+ * that a parent does not take the end of its child for a failure, and run a fallback. But follow-ups and the runs that
+ * wait in a line go first, since the end of another run would let them begin.
  */
 export const settleAll = Effect.fnUntraced(function* (
   filter: CountOptions,

@@ -19,7 +19,7 @@ export const describeEnding = (id: string, outcome: Unsuccessful): string => {
     : `${asSentence(text)} Activity "${failure.activity}" was failing with ${oneLine(failure.code, 100)}.`
 }
 
-/** Logs a run if it has failed or timed out, and reports the defect that has ended its body, if one has. */
+/** Logs a run that has failed or timed out. If a defect has ended the run's body, it also reports that defect. */
 export const reportFailure = (
   context: Context.Context<never>,
   { id, workflow }: { readonly id: string; readonly workflow: string },

@@ -51,14 +51,14 @@ import type { Cipher } from "../model/sealed.ts"
 /** How to resume a run. */
 export interface ResumeRequest extends Consent {
   readonly policy?: RetryPolicy | undefined
-  /** The key of the run that is meant, as a listing has given it. Otherwise it is whichever has the id. */
+  /** The key of the intended run, as a listing gave it. Without a key, whichever run has the id is resumed. */
   readonly key?: string | undefined
 }
 
-/** Ends a run. With a `key` it is the one that a listing has given. */
+/** Ends a run. With a `key`, only the run that a listing gave under that key is ended. */
 type EndRun = (id: string, note: string | undefined, key?: string) => Effect.Effect<boolean, WorkflowError>
 
-/** The follow-ups that a filter takes, and an error for each of which that cannot be told. */
+/** The follow-ups that match a filter, and an error for each follow-up that cannot be read. */
 interface OpenFollowUps {
   readonly found: ReadonlyArray<Pick<RunSummary, "id" | "key" | "startedAt">>
   readonly unreadable: ReadonlyArray<WorkflowError>
@@ -66,7 +66,7 @@ interface OpenFollowUps {
 
 /** What every engine does. */
 export interface EngineService extends StarterService {
-  /** Starts runs as `start` does, and gives them in order. After a failure, some of them may be stored. */
+  /** Starts runs as `start` does, and gives them in order. After a failure, some of the runs may be stored. */
   readonly startMany: (requests: ReadonlyArray<StartRequest>) => Effect.Effect<ReadonlyArray<StartedRun>, WorkflowError>
   readonly startOrSignal: (start: StartRequest, signal: SignalRequest) => Effect.Effect<StartedRun, WorkflowError>
   readonly attach: (id: string) => Effect.Effect<StartedRun, WorkflowError>
@@ -74,18 +74,22 @@ export interface EngineService extends StarterService {
   readonly request: (request: UpdateRequest) => Effect.Effect<Outcome, WorkflowError>
   /** The latest value of one of a run's states. */
   readonly state: (id: string, name: string) => Effect.Effect<Option.Option<Schema.Json>, WorkflowError>
-  /** That value and then each that is found to follow it, until the run ends. */
+  /** The latest value of a state, and then each newer value that is seen, until the run ends. */
   readonly stateChanges: (id: string, name: string) => Stream.Stream<Schema.Json, WorkflowError>
   /**
-   * The batches of a run's feeds, until the run ends. It begins with the first, or with batch `from`, and fails with `unknownOffset`
-   * if there is no such batch. It stays with the run that had the id at first, and fails if that is purged.
+   * The batches of a run's feeds, until the run ends. The stream begins with the first batch, or with batch `from`, and
+   * fails with `unknownOffset` if there is no such batch. The stream stays with the run that had the id at first, and
+   * fails if that run is purged.
    */
   readonly feed: (id: string, from: number | undefined) => Stream.Stream<FeedBatch, WorkflowError>
-  /** With a `key`, these three leave alone any other run that has the id by now, and give `false`. */
+  /**
+   * With a `key`, `cancel`, `terminate` and `dismiss` leave alone any other run that has the id by now, and give
+   * `false`.
+   */
   readonly cancel: EndRun
   readonly terminate: EndRun
   readonly dismiss: (id: string, key?: string) => Effect.Effect<boolean, WorkflowError>
-  /** How many of those calls are best made at a time. */
+  /** How many calls of `cancel`, `terminate` or `dismiss` a bulk change should make at a time. */
   readonly changesAtOnce: number
   readonly resume: (id: string, request: ResumeRequest) => Effect.Effect<void, WorkflowError>
   /** Fails as `resume` would, and changes nothing. */
@@ -94,17 +98,20 @@ export interface EngineService extends StarterService {
   readonly discardSignal: (id: string, reference: string) => Effect.Effect<boolean, WorkflowError>
   readonly list: (options: ListOptions) => Effect.Effect<ReadonlyArray<RunSummary>, StoreError>
   readonly count: (options: CountOptions) => Effect.Effect<number, StoreError>
-  /** On an engine whose listings lag: waits until they show what has been acknowledged so far. */
+  /** On an engine whose listings lag: waits until the listings show what has been acknowledged so far. */
   readonly awaitListings?: Effect.Effect<void, StoreError> | undefined
   /** On an engine whose listings leave the follow-ups of debounced runs out. */
   readonly openFollowUps?: ((listing: CountOptions) => Effect.Effect<OpenFollowUps, StoreError>) | undefined
   readonly failures: Effect.Effect<ReadonlyArray<FailingActivity>, StoreError>
   readonly ownFailures: Effect.Effect<ReadonlyArray<FailingWorkflow>, StoreError>
-  /** Up to `mostHeldLines` of the failed runs behind which others wait, those with the longest lines first. */
+  /**
+   * Up to `mostHeldLines` of the failed runs that keep other runs waiting, ordered by the length of their lines,
+   * longest first.
+   */
   readonly heldLines?: Effect.Effect<ReadonlyArray<HeldLine>, StoreError> | undefined
   /** The ids of up to `mostSuspectedLines` live workflows that are first in a line in which a child may wait, the oldest first. */
   readonly firstsAheadOfChildren?: Effect.Effect<ReadonlyArray<string>, StoreError> | undefined
-  /** Some hundreds of the names of the workflows and jobs that have runs, sorted. */
+  /** The sorted names of the workflows and jobs that have runs, up to some hundreds of names. */
   readonly workflows: Effect.Effect<ReadonlyArray<string>, StoreError>
   /** The run that has an id, as it is now. Unlike a listing it never lags, and unlike `describe` it reads no history. */
   readonly summary: (id: string) => Effect.Effect<RunSummary, WorkflowError>
@@ -119,42 +126,57 @@ export interface EngineService extends StarterService {
   /** The task lists that have a worker, work or a pause. */
   readonly taskLists: Effect.Effect<ReadonlyArray<TaskListName>, StoreError>
   readonly describeTaskList: (name: string) => Effect.Effect<TaskListDescription, StoreError>
-  /** Returns once no attempt that the pause covers can start. Each says whether it has changed anything. */
+  /**
+   * `pause` returns once no attempt that the pause covers can start. `pause` and `unpause` say whether they changed
+   * anything.
+   */
   readonly pause: (target: PauseTarget) => Effect.Effect<boolean, StoreError>
   readonly unpause: (target: PauseTarget) => Effect.Effect<boolean, StoreError>
   /** The attempts that have ended since a time, on all task lists, oldest first. Not every engine counts them. */
   readonly tallies: ((since: number) => Effect.Effect<ReadonlyArray<Tally>, StoreError>) | undefined
-  /** Set if its runs can have labels only once an operator has prepared for them. */
+  /** Set if runs on this engine can have labels only after an operator has set labels up. */
   readonly labelsNeedSetup?: boolean | undefined
-  /** What it encrypts with, if anything, and the fingerprints of its keys by their ids. */
+  /** The engine's cipher, if it encrypts, with the fingerprints of its keys by their ids. */
   readonly cipher?: (Cipher & { readonly fingerprints?: Readonly<Record<string, string>> }) | undefined
-  /** An engine that keeps its values in memory has none. */
+  /** The engine's encryption keys. An engine that keeps its values in memory has no keys. */
   readonly keys?: KeysService | undefined
-  /** Fails if its store is encrypted and this process does not encrypt. An engine that cannot be in that state has none. */
+  /**
+   * Fails if the store is encrypted and this process does not encrypt. It is absent on an engine that cannot be in that
+   * state.
+   */
   readonly checkKey?: Effect.Effect<void, StoreError> | undefined
-  /** Whether it has taken the start or the signal with a receipt. An engine whose receipts go with their runs has none. */
+  /**
+   * Whether the engine has taken the start or the signal with this receipt. It is absent on an engine whose receipts
+   * are purged with their runs.
+   */
   readonly hasTaken?: ((id: string, receipt: Receipt) => Effect.Effect<boolean, WorkflowError>) | undefined
   /**
-   * Makes the refusal of a start or a signal final for its receipt, and fails with that refusal. It succeeds if a repeat has
-   * been taken meanwhile. An engine whose receipts go with their runs has none.
+   * Makes the refusal of a start or a signal final for its receipt, and fails with that refusal. It succeeds if a
+   * repeat has been taken meanwhile. It is absent on an engine whose receipts are purged with their runs.
    */
   readonly settleRefusal?:
     | ((refusal: WorkflowError, receipt: Receipt) => Effect.Effect<void, WorkflowError>)
     | undefined
   /** What operators have lately asked for in the dashboard. */
   readonly actionLog: ActionLog
-  /** The hooks that its workers have stored. `remove` drops one with the endings that wait for it, and counts those. */
+  /**
+   * The hooks that workers have stored. `remove` drops a hook with the endings that wait for it, and counts those
+   * endings.
+   */
   readonly hooks: {
     readonly list: Effect.Effect<ReadonlyArray<HookDescription>, StoreError>
     readonly remove: (name: string) => Effect.Effect<number, StoreError>
   }
-  /** What the relays of its outboxes have reported. */
+  /** What the relays of outboxes have reported to this engine. */
   readonly outboxes: OutboxReports
   /** The definitions that workers have published for other processes. */
   readonly publications: Effect.Effect<ReadonlyArray<Publication>, StoreError>
   /** Checks each live run that is on a task list, or has work there, against the code that is to serve it. It only reads. */
   readonly check: (deploy: Deploy) => Stream.Stream<CheckedRun, StoreError>
-  /** Runs a worker until the Scope closes. Its handlers get the services of the calling fiber. It runs `beforeWork` once it has passed its checks. */
+  /**
+   * Runs a worker until the Scope closes. Its handlers get the services of the calling fiber. The worker runs
+   * `beforeWork` once it has passed its checks.
+   */
   readonly serve: (
     settings: WorkerSettings,
     registry: Registry,
@@ -169,7 +191,7 @@ export class Engine<_Fix = "provide an engine, such as Sqlite.layer"> extends Co
 
 /**
  * What starting or signalling a run requires: an engine, or a workflow's body. It is a subtype of `Engine`, so that
- * providing an engine meets it, while a body that needs a whole engine does not compile.
+ * providing an engine meets the requirement, while a body that needs a whole engine does not compile.
  */
 export interface Starter<_Fix = "provide an engine, such as Sqlite.layer"> extends Engine {
   readonly "use this service in an activity": true

@@ -8,7 +8,7 @@ import type { StoredStart } from "../model/StoredStart.ts"
 import type { WorkflowError } from "../model/WorkflowError.ts"
 import type { Starter } from "./service.ts"
 
-/** All of a request but its id. */
+/** Keeps all fields of a start's request except its id. */
 export const toStoredStart = (request: StartRequest): StoredStart => {
   const { debounce, delay, inOrder, job, labels, payload, retention, taskList, timeout, workflow } = request
   return {

@@ -2,7 +2,7 @@ import * as Clock from "effect/Clock"
 import type * as Effect from "effect/Effect"
 import { Engine, type EngineService } from "./service.ts"
 
-/** An engine that follows another clock than that of its process. */
+/** An engine that follows a clock other than the clock of its process. */
 export interface EngineWithTime extends EngineService {
   readonly now: Effect.Effect<number>
 }

@@ -1,11 +1,15 @@
-// An engine takes no part in the app's SQL transaction, so what it is asked to do there would outlast a rollback.
+// An engine takes no part in the app's SQL transaction, so an engine call inside that transaction would outlast a
+// rollback.
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { activeTransactionConnection, type TransactionConnection } from "effect/sql/SqlClient"
 import { oneLine } from "../../internal/text.ts"
 import { WorkflowError } from "../model/WorkflowError.ts"
 
-/** Where `withTransaction` names the service of its transaction. Effect does not export it, so a test pins the key. */
+/**
+ * The reference in which `withTransaction` names the service of its transaction. Effect does not export the reference,
+ * so a test pins its key.
+ */
 const CurrentTransaction = Context.Service<Context.Key<TransactionConnection, TransactionConnection.Service>>(
   "effect/sql/CurrentTransactionService"
 )

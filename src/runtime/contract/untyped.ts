@@ -15,15 +15,15 @@ import { Engine } from "./service.ts"
 /** Takes any JSON as it is. */
 export const anyJson: Codec = makeCodec("The value", Schema.Json)
 
-/** Only the code knows which parts of a value are secrets, so all of it counts as one. */
+/** Only the code knows which parts of a value are secrets, so the whole value counts as a secret. */
 export const secretJson: Codec = {
   ...anyJson,
   encode: (value) => Result.map(anyJson.encode(value), () => mark(value as Schema.Json, [[]]))
 }
 
 /**
- * A body says whether a Schema has a secret only as it waits. Any other value counts as a secret on an engine that can store
- * secrets, unless it is empty.
+ * A body reports whether a message's Schema has a secret only while it waits for that message. Any other value counts
+ * as a secret on an engine that can store secrets, unless the value is empty.
  */
 const codecFor = Effect.fnUntraced(function* (id: string, address: Address, value: Schema.Json) {
   if (value === null) return anyJson

@@ -1,4 +1,5 @@
-// The failures of watches. All watches of a client share one activity, so its failures do not say which cannot look.
+// The failures of watches. All watches of a client share one activity, so that activity's failures do not say which
+// watch is failing.
 import * as Effect from "effect/Effect"
 import { field } from "../../internal/errors.ts"
 import { fileRunOf, watchOf, watchPrefix } from "../model/ownRuns.ts"
@@ -7,7 +8,7 @@ import type { StoreError, WorkflowError } from "../model/WorkflowError.ts"
 import type { EngineService } from "./service.ts"
 import type { FailingActivity, FailingWatch, RunDescription } from "./views.ts"
 
-/** Each costs a read of its run. */
+/** The most failing watches that are named. Each watch costs a read of its run. */
 const mostNamed = 100
 
 /** The watch whose own run this is, if its latest look has failed. */
@@ -38,7 +39,10 @@ export const failuresWithWatches = (
   return Effect.flatMap(engine.failures, Effect.forEach(withWatches))
 }
 
-/** Dismisses a run. The parent of a watched file's run has failed with it, and holds the watch's line, so it is dismissed too. */
+/**
+ * Dismisses a run. The parent of a watched file's run has failed with it, and holds the watch's line, so the parent is
+ * dismissed too.
+ */
 export const dismissWithParent = Effect.fnUntraced(function* (
   engine: EngineService,
   id: string,

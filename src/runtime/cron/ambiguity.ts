@@ -20,7 +20,7 @@ const places: Readonly<Record<string, string>> = {
   AEST: "Australia/Sydney"
 }
 
-/** What is wrong with naming a time zone so, if it is unknown or an abbreviation. `BST` would be read as Bangladesh. */
+/** What is wrong with a time zone's name, if it is unknown or an abbreviation. `BST` would be read as Bangladesh. */
 export const timeZoneProblem = (timeZone: string): string | undefined => {
   if (!/^([a-z]{3}|[a-z]{3}t)$/i.test(timeZone) || /^(utc|gmt|uct)$/i.test(timeZone))
     return Option.isSome(DateTime.zoneFromString(timeZone))
@@ -36,7 +36,7 @@ const weekdaysFromOne = ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"]
 const byName = (weekday: string): string =>
   weekday.replace(/(?<![/#\d])[1-7](?!\d)/g, (day) => weekdaysFromOne[Number(day) - 1]!)
 
-/** Fields of AWS or Quartz that end with the weekday, as they are written here. */
+/** Rewrites the fields of an AWS or Quartz expression, up to the weekday, in our dialect. */
 const inOurDialect = (fields: ReadonlyArray<string>): string =>
   JSON.stringify([...fields.slice(0, -1), byName(fields.at(-1)!)].join(" ").replaceAll("?", "*"))
 

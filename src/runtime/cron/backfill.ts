@@ -1,16 +1,19 @@
-// Which ticks a backfill starts. It takes them off the record of those that have had no run, so none is started twice.
+// Which ticks a backfill starts. The backfill takes them off the record of skipped ticks, so no tick is started twice.
 import { sumAll } from "effect/Number"
 import { dropSkipped } from "./pass.ts"
 import { haveSameTicks, sizeOf, type Span, spanUpTo, splitSpan, tickAfter, type Times, toTimes } from "./plan.ts"
 import { isMishap, noSkips, type Period, type SkipEntry, trimmed } from "./skips.ts"
 import { type Due, pauseSkipped, type State } from "./state.ts"
 
-/** A backfill's time. With `force` it has every tick of that time, whatever the record says. */
+/**
+ * The period of a backfill. With `force` the backfill takes every tick of that period, whatever the record of skipped
+ * ticks says.
+ */
 export interface Backfill extends Period {
   readonly force?: boolean
 }
 
-/** The parts of an entry that are within a period, and outside it. */
+/** Splits an entry of skipped ticks into the part within a period and the parts outside it. */
 const partition = (
   entry: SkipEntry,
   plan: Times,

@@ -4,12 +4,13 @@ import type { Next } from "./expression.ts"
 
 const [minute, hour, day] = [60_000, 3_600_000, 86_400_000]
 
-/** A change of the clocks moves or drops only the times that are this near to it. */
+/** A change of the clocks moves or drops only the times within this margin of the change. */
 const margin = 3 * hour
 
 /**
- * How many times are at or after `first`, and at or before `last`. All days that match have equally many, and so have all
- * hours and all minutes. So only one of each is counted, besides those at either end and near a change of the clocks.
+ * How many times of a cron expression are at or after `first`, and at or before `last`. All days that match have
+ * equally many times, and so have all hours and all minutes. So only one day, hour or minute is counted, besides those
+ * at either end and near a change of the clocks.
  */
 export const countTimes = (next: Next, timeZone: string, first: number, last: number): number => {
   const offsetAt = (time: number): number => DateTime.zonedOffset(DateTime.makeZonedUnsafe(time, { timeZone }))

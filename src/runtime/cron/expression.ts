@@ -16,7 +16,7 @@ const nicknames: Readonly<Record<string, string>> = {
 
 const weekdays = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"]
 
-/** A range of weekdays that passes the end of the week, such as `SAT-SUN` or `FRI-MON`, as a list. */
+/** Rewrites a range of weekdays that passes the end of the week, such as `SAT-SUN` or `FRI-MON`, as a list. */
 const unwrap = (item: string): string => {
   const [, first, last, step = "1"] = /^(\w+)-(\w+)(?:\/([1-7]))?$/.exec(item) ?? []
   const [from, to] = [first, last].map((day = "") => (/^[0-7]$/.test(day) ? Number(day) : weekdays.indexOf(day))) as [
@@ -66,12 +66,12 @@ const partsOf = (expression: string, invalid: (problem: string) => RangeError): 
   if (written.split("#").length - 1 > nths.length || (nths.length > 0 && /^\*./.test(days)))
     throw invalid('"#" follows one weekday and has a number from 1 to 5, as in MON#2, and the day then has no step')
   const special = plainDays.length < allDays.length ? [part("28-31", "*", isLastDay), ...nths] : nths
-  // As in any cron, a day matches by either field if both name some.
+  // As in any cron, a day matches by either field if both fields are restricted.
   const [day, ofWeek] = [plainDays, plainWeekdays].map((all) => (all.length > 0 ? all.join() : "*")) as [string, string]
   return special.length > 0 && day === "*" && ofWeek === "*" ? special : [...special, part(day, ofWeek)]
 }
 
-/** Gives the first time after the one that it is given, or `Infinity` if there is none. */
+/** Gives the first matching time after the given time, or `Infinity` if there is none. */
 export type Next = (time: number) => number
 
 const search = (cron: Cron.Cron, time: number): number =>
@@ -82,20 +82,25 @@ const search = (cron: Cron.Cron, time: number): number =>
 
 const hours = 3_600_000
 
-/** When clocks go back, a daily time ticks once and an hourly one goes on ticking. When they go forward, each time in the gap ticks. */
+/**
+ * When clocks go back, a daily time ticks once and an hourly time goes on ticking. When clocks go forward, each time in
+ * the gap ticks.
+ */
 const nextOf = ({ isOnDay, text }: Part, parsed: Cron.Cron): Next => {
   const timeZone = Option.getOrThrow(parsed.tz)
   const cron = parsed.hours.size % 24 === 0 ? Cron.parseUnsafe(text, timeZone, { onDstOverlap: "both" }) : parsed
   const zoned = (time: number): DateTime.Zoned => DateTime.makeZonedUnsafe(time, { timeZone })
   const offsetAt = (time: number): number => DateTime.zonedOffset(zoned(time))
-  /** Once the gap has begun `Cron` no longer looks into it, so the clock from before is asked. */
+  /** Once the gap has begun, `Cron` no longer finds the times in it, so the UTC offset from before the gap is used. */
   const inGap = (time: number): number => {
     const before = offsetAt(time - 3 * hours)
     const gap = offsetAt(time) - before
     const found = gap > 0 ? search(Cron.parseUnsafe(text, DateTime.zoneMakeOffset(before)), time) : Infinity
     return found - time < gap && offsetAt(found - gap) === before ? found : Infinity
   }
-  /** The clock from before the gap, if a time may have been moved out of one, and so perhaps to the next day. */
+  /**
+   * The UTC offset from before a gap, if a time may have been moved out of that gap, and so perhaps to the next day.
+   */
   const clockBefore = (time: number): DateTime.TimeZone | undefined => {
     const before = offsetAt(time - 3 * hours)
     const gap = offsetAt(time) - before
@@ -119,7 +124,9 @@ const nextOf = ({ isOnDay, text }: Part, parsed: Cron.Cron): Next => {
   }
 }
 
-/** Parses an expression for a time zone. Throws a `RangeError` if either is invalid, or if it never matches. */
+/**
+ * Parses an expression for a time zone. Throws a `RangeError` if either is invalid, or if the expression never matches.
+ */
 export const parse = (expression: string, timeZone: string): Next => {
   const invalid = (problem: string): RangeError =>
     new RangeError(`${problem}: cron is ${JSON.stringify(expression)}, and timeZone is ${JSON.stringify(timeZone)}.`)
@@ -136,7 +143,7 @@ export const parse = (expression: string, timeZone: string): Next => {
   }
 }
 
-/** The last time up to `now`, where `first` is known to be one. */
+/** The last matching time up to `now`. `first` must be a matching time. */
 export const latest = (next: Next, first: number, now: number): number => {
   let time = first
   for (let back = 1000; now - back > first && time === first; back *= 2) {

@@ -1,4 +1,4 @@
-// What an order does to a schedule. It takes effect at its own time, after the ticks that came before it.
+// What an order does to a schedule. An order takes effect at its own time, after the ticks that came before it.
 import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
 import { isSameData } from "../../internal/roundTrip.ts"
@@ -19,7 +19,7 @@ export const Order = Schema.Union([
   Schema.TaggedStruct("Trigger", { at }),
   Schema.TaggedStruct("SkipPending", { at, to: Schema.Finite }),
   Schema.TaggedStruct("BackfillPeriod", { at, ...Period.fields, force: Schema.Boolean }),
-  // Only format 2 sent this one.
+  // Only format 2 sent this order.
   Schema.TaggedStruct("Backfill", { ticks: Schema.Array(Schema.Finite) })
 ])
 export type Order = typeof Order.Type
@@ -31,7 +31,10 @@ export const fromPlanned = ({ plan, start, tick }: State): Order => ({
   version: { plan, ...(start && { start }) }
 })
 
-/** Among the handlers, `from: new Date()` is another time in each process. An interval must not begin anew with each. */
+/**
+ * Among the handlers, `from: new Date()` is a different time in each process. An interval must not begin anew with each
+ * process.
+ */
 const keepingPhase = (before: CronPlan, version: Version, now: number): Version => {
   const { plan, start } = version
   const isRestart = start === undefined && beginsNow(plan, now) && before.every === plan.every
@@ -40,13 +43,15 @@ const keepingPhase = (before: CronPlan, version: Version, now: number): Version 
     : version
 }
 
-/** The first tick of new times. It comes after every tick of the old ones. */
+/** The first tick after a schedule's times have changed. It comes after every tick of the old times. */
 const tickOnChange = (before: CronPlan, plan: CronPlan, now: number): number => {
   const lastOld = spanUpTo(before, tickAfter(before, now - grace - 1), now)?.last
   return Math.max(firstTick(plan, now), lastOld === undefined ? -Infinity : tickAfter(plan, lastOld))
 }
 
-/** What is due already keeps the times and the payload that it came with. `overlap` and `missed` change for it too. */
+/**
+ * Ticks that are due already keep their times and their payload. A change of `overlap` or `missed` applies to them too.
+ */
 const replanned = (state: State, given: Version, now: number): State => {
   const [before, version] = [Struct.pick(state, ["plan", "start"]), keepingPhase(state.plan, given, now)]
   if (isSameData(before, version)) return state
@@ -56,7 +61,9 @@ const replanned = (state: State, given: Version, now: number): State => {
   return { ...state, ...version, due, skips, tick: tickOnChange(state.plan, version.plan, now) }
 }
 
-/** The state that an order leads to. It has been received by the time `latest`, whatever its sender's clock said. */
+/**
+ * The state that an order leads to. The order has been received by the time `latest`, whatever its sender's clock said.
+ */
 export const ordered = (given: State, order: Order, latest: number): State => {
   const time = Math.max(given.now ?? 0, Math.min(("at" in order && order.at) || 0, latest))
   const state = advanced(given, time)
@@ -82,6 +89,6 @@ export const ordered = (given: State, order: Order, latest: number): State => {
   }
 }
 
-/** `ordered` for several, in the order in which they were stored. */
+/** Applies several orders, in the sequence in which they were stored. */
 export const allOrdered = (state: State, orders: ReadonlyArray<Order>, latest: number): State =>
   orders.reduce((before, order) => ordered(before, order, latest), state)

@@ -4,14 +4,14 @@ import { grace, type Span, spanUpTo, splitSpan, tickAfter } from "./plan.ts"
 import { noSkips, type SkippedTicks, withSkipped } from "./skips.ts"
 import { type Due, dueTicks, isOver, type Started, type State, timesOf } from "./state.ts"
 
-/** Some ticks at the start or at the end of an entry, which are to be skipped. */
+/** The ticks to skip, which are at the start or at the end of a due entry. */
 export interface Skip {
   readonly of: Due
   readonly span: Span
   readonly reason: SkippedTicks["reason"]
 }
 
-/** Takes a trigger out of what is due, or some ticks at the start or at the end of an entry. */
+/** Removes a trigger from the due entries, or removes some ticks at the start or at the end of an entry. */
 export const without = (state: State, entry: Due, { first, last }: Span): State => {
   const times = timesOf(state, entry)
   const [[before], [, after]] = [splitSpan(times, entry, first - 1), splitSpan(times, entry, last)]
@@ -22,7 +22,10 @@ export const without = (state: State, entry: Due, { first, last }: Span): State 
   return { ...(endsWait ? Struct.omit(state, ["retryAt"]) : state), due }
 }
 
-/** The state in which some due ticks are on record as skipped. A trigger is no tick, so an operator's skip just ends it. */
+/**
+ * The state in which some due ticks are on record as skipped. A trigger is no tick, so an operator's skip only removes
+ * it.
+ */
 export const skipped = (state: State, { of, reason, span }: Skip): State => {
   const rest = without(state, of, span)
   if (of.isTrigger && reason === "byHand") return rest
@@ -40,18 +43,18 @@ export const dropped = (state: State, upTo: number): State => ({
   })
 })
 
-/** Puts what has been marked so on record. */
+/** Moves the entries that an operator has skipped to the record of skipped ticks. */
 export const dropSkipped = (state: State): State =>
   (state.due ?? []).reduce((now, of) => (of.isDropped ? skipped(now, { of, span: of, reason: "byHand" }) : now), state)
 
 /**
- * The ticks after this time overlap a run that has not ended. An earlier tick is only late, and waits for that run. So does
- * every tick for the run of a backfill, which must cost the schedule none.
+ * The ticks after this time overlap a run that has not ended. An earlier tick is only late, and waits for that run.
+ * Every tick waits for the run of a backfill, because a backfill must not make the schedule skip a tick.
  */
 export const overlapsAfter = ({ at, delay, isBackfill }: Started): number =>
   isBackfill ? Infinity : (delay?.nextTick ?? at)
 
-/** The next ticks to skip because they came while one of some runs was going. */
+/** The next ticks to skip because they came while one of these runs was running. */
 export const overlapping = (state: State, going: ReadonlyArray<Started>): Skip | undefined => {
   const since = Math.min(...going.map(overlapsAfter))
   const of = dueTicks(state).find(({ last }) => last > since)
@@ -70,17 +73,17 @@ export const missed = (state: State, now: number): Skip | undefined => {
   return span && { of, span, reason: "missed" }
 }
 
-/** The first run of an entry, which began at a time, as the schedule keeps track of it. */
+/** What the schedule remembers of an entry's first run, which began at the given time. */
 export const toStarted = (state: State, due: Due, suffix: string, at: number): Started => {
   if (due.isBackfill) return { suffix, at, isBackfill: true }
   const [before, millis] = [state.runs?.at(-1), at - due.first]
-  // Once a delay grows, it is the runs that are slow, and the backfill is no longer its cause.
+  // A delay that grows is caused by slow runs, and no longer by the backfill.
   const catchesUp = before?.isBackfill || millis < (before?.delay?.millis ?? -Infinity)
   const isDelayed = !due.isTrigger && state.retryAt !== undefined && catchesUp
   return { suffix, at, ...(isDelayed && { delay: { millis, nextTick: tickAfter(state.plan, at) } }) }
 }
 
-/** When to try again what has waited `since` a time: soon at first, and then once a minute. */
+/** When to retry an entry that has waited `since` a time: soon at first, and then once a minute. */
 export const later = (now: number, since: number): number =>
   now + Math.min(Math.max(Math.round((now - since) / 10), 250), grace)
 

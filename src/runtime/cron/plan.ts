@@ -18,7 +18,7 @@ export const Times = Schema.Struct({
 })
 export type Times = typeof Times.Type
 
-/** A schedule as data. It is stored, so as in history: add optional keys, and change none. */
+/** A schedule as data. Plans are stored: add optional keys, and change none. */
 export const CronPlan = Schema.Struct({
   workflow: Schema.String,
   ...Times.fields,
@@ -32,7 +32,7 @@ const timeFields = Struct.keys(Times.fields)
 /** A plan's times alone. */
 export const toTimes = (plan: Times): Times => Struct.pick(plan, timeFields)
 
-/** In milliseconds. A tick that is later than this has been missed. */
+/** The most milliseconds that a tick may be late before it counts as missed. */
 export const grace = 60_000
 
 const day = 86_400_000
@@ -68,10 +68,13 @@ export const nextOf = (times: Times): Next => {
 /** The first tick after a time, as if the plan had no `until`. */
 export const tickAfter = (times: Times, time: number): number => nextOf(times)(time)
 
-/** Whether a plan's `from` is about now, as the time of a subscription that has just been made is. */
+/** Whether a plan's `from` is about now, like the time of a subscription that has just been made. */
 export const beginsNow = ({ from = -Infinity }: Times, now: number): boolean => Math.abs(now - from) <= grace
 
-/** The first tick of a plan that takes effect now. If its `from` has only just passed, the ticks since then are late and not lost. */
+/**
+ * The first tick of a plan that takes effect now. If its `from` has only just passed, the ticks since then count as
+ * late, and still start.
+ */
 export const firstTick = (times: Times, now: number): number =>
   tickAfter(times, beginsNow(times, now) ? times.from! - 1 : now)
 

@@ -4,16 +4,19 @@ import { sizeOf, type Span, tickAfter, Times, toTimes } from "./plan.ts"
 
 /** Ticks in a row that were skipped for one reason. */
 export const SkippedTicks = Schema.Struct({
-  /** They were over a minute late, an earlier run had not ended, it was paused, another run had the id, or by `skipPending`. */
+  /**
+   * The ticks were over a minute late, an earlier run had not ended, the schedule was paused, another run had the id,
+   * or `skipPending` skipped them.
+   */
   reason: Schema.Literals(["missed", "overlap", "paused", "idTaken", "byHand"]),
-  /** The times of the first and the last of them, as `backfill` takes them. */
+  /** The times of the first and the last of these ticks, as `backfill` takes them. */
   from: Schema.Finite,
   to: Schema.Finite,
   count: Schema.Int
 })
 export type SkippedTicks = typeof SkippedTicks.Type
 
-/** An entry of the record. It keeps the times that its ticks came by, since the schedule's may change. */
+/** An entry of the record. It keeps the `times` that produced its ticks, because the schedule's times may change. */
 export const SkipEntry = Schema.Struct({ ...SkippedTicks.fields, times: Schema.optionalKey(Times) })
 export type SkipEntry = typeof SkipEntry.Type
 
@@ -21,12 +24,12 @@ export type SkipEntry = typeof SkipEntry.Type
 export const Period = Schema.Struct({ from: Schema.Finite, to: Schema.Finite })
 export type Period = typeof Period.Type
 
-/** It is stored: add optional keys, and change none. */
+/** The record of skipped ticks. It is stored: add optional keys, and change none. */
 export const Skips = Schema.Struct({
   count: Schema.Int,
-  /** In the order in which they were skipped. */
+  /** The latest entries, in the order in which their ticks were skipped. */
   latest: Schema.Array(SkipEntry),
-  /** How often it has skipped since two ticks in a row last started their runs. An outage counts once. */
+  /** How often the schedule has skipped since two ticks in a row last started their runs. An outage counts once. */
   streak: Schema.Int,
   startedSince: Schema.Int,
   /** The time before the schedule was made, without what has been backfilled. */
@@ -39,16 +42,16 @@ export type Skips = typeof Skips.Type
 /** An empty record. */
 export const noSkips: Skips = { count: 0, latest: [], streak: 0, startedSince: 0, unmade: [] }
 
-/** The record of a schedule that is made at a time, perhaps after one of its name was removed. */
+/** The record of a schedule that is made at `madeAt`, perhaps after a schedule of the same name was removed. */
 export const newSkips = (madeAt: number, removedAt?: number): Skips =>
   removedAt === undefined
     ? { ...noSkips, unmade: [{ from: Number.MIN_SAFE_INTEGER, to: madeAt }] }
     : { ...noSkips, unmade: [{ from: removedAt + 1, to: madeAt }], forgottenUpTo: removedAt }
 
-/** So many entries are kept, since the record is stored again with each tick. */
+/** The most entries that are kept, because the whole record is stored again with each tick. */
 const mostEntries = 100
 
-/** A record without the entries that it has no room for. */
+/** Drops the entries for which a record has no room. */
 export const trimmed = (skips: Skips): Skips => {
   const forgotten = [...skips.latest.slice(0, -mostEntries), ...skips.unmade.slice(0, -mostEntries)]
   if (forgotten.length === 0) return skips
@@ -60,7 +63,7 @@ export const trimmed = (skips: Skips): Skips => {
 export const isMishap = ({ reason }: Pick<SkippedTicks, "reason">): boolean =>
   reason !== "paused" && reason !== "byHand"
 
-/** Records that a span is skipped. `times` are given if they may not be those of the schedule's `plan`. */
+/** Records that a span is skipped. `times` are given if they may differ from the times of the schedule's `plan`. */
 export const withSkipped = (
   skips: Skips,
   plan: Times,
@@ -79,7 +82,7 @@ export const withSkipped = (
   return trimmed({ ...skips, count: skips.count + count, latest, ...(isMishap(added) && { streak, startedSince: 0 }) })
 }
 
-/** The record of a schedule that gives up its times for others. */
+/** Keeps a schedule's old times in the entries of its record, when the schedule gets new times. */
 export const withOldTimes = (skips: Skips, plan: Times): Skips => ({
   ...skips,
   latest: skips.latest.map((entry) => ({ times: toTimes(plan), ...entry }))
@@ -89,5 +92,5 @@ export const withOldTimes = (skips: Skips, plan: Times): Skips => ({
 export const withStarted = (skips: Skips): Skips =>
   skips.startedSince === 0 ? { ...skips, startedSince: 1 } : { ...skips, streak: 0 }
 
-/** Whether skipping has become the rule, as when every other tick finds the run before still going. */
+/** Whether skipping has become the rule, as when every other tick finds the previous run still running. */
 export const keepsSkipping = ({ streak }: Skips): boolean => streak >= 3

@@ -9,7 +9,10 @@ const [flag, time] = [Schema.optionalKey(Schema.Boolean), Schema.optionalKey(Sch
 /** A schedule's options at one time. */
 export const Version = Schema.Struct({
   plan: CronPlan,
-  /** What it starts, if it was created at run time. Otherwise its worker knows. */
+  /**
+   * The start to make at each tick, if the schedule was created at run time. Otherwise the worker's code has that
+   * start.
+   */
   start: Schema.optionalKey(StoredStart)
 })
 export type Version = typeof Version.Type
@@ -20,17 +23,23 @@ export const Due = Schema.Struct({
   last: Schema.Finite,
   isTrigger: flag,
   isBackfill: flag,
-  /** When it became due, if that may be later than its own time. */
+  /** When the entry became due, if that may be later than its own time. */
   since: time,
-  /** The version that it came under, if the schedule has changed since. A backfill starts the current version. */
+  /**
+   * The version under which the entry became due, if the schedule has changed since. A backfill uses the current
+   * version.
+   */
   version: Schema.optionalKey(Version),
-  /** The times that a backfill's ticks came by. */
+  /** The times that produced a backfill's ticks. */
   times: Schema.optionalKey(Times),
-  /** A pause has come after this backfill. */
+  /** Set if the schedule was paused after this backfill was ordered. */
   isHeld: flag,
-  /** An operator has skipped it. It stays until a pass has made sure that no lost attempt has started it. */
+  /**
+   * Set if an operator has skipped the entry. The entry stays until a pass has made sure that no lost attempt has
+   * started its run.
+   */
   isDropped: flag,
-  /** Why its first run could not be started, since when, and when to try again. */
+  /** Why the entry's first run could not be started, since when, and when to try again. */
   failure: Schema.optionalKey(Schema.Struct({ message: Schema.String, since: Schema.Finite, retryAt: Schema.Finite }))
 })
 export type Due = typeof Due.Type
@@ -40,7 +49,10 @@ export const Started = Schema.Struct({
   suffix: Schema.String,
   at: Schema.Finite,
   isBackfill: flag,
-  /** If a backfill has made it late: by how much, and the tick after its start, which therefore waits for it. */
+  /**
+   * Present if a backfill has made the run late: by how much, and the first tick after the run's start, which therefore
+   * waits for the run.
+   */
   delay: Schema.optionalKey(Schema.Struct({ millis: Schema.Finite, nextTick: Schema.Finite }))
 })
 export type Started = typeof Started.Type
@@ -50,22 +62,22 @@ const ticks = Schema.optionalKey(Schema.Array(Schema.Finite))
 /** The payload of a schedule's own run. It is stored: add optional keys, and change none. */
 export const State = Schema.Struct({
   ...Version.fields,
-  /** The first tick that is not due or skipped yet. It may be after the plan's `until`. */
+  /** The first tick that is not due or skipped yet. This tick may be after the plan's `until`. */
   tick: Schema.Finite,
   /** The time up to which all orders are applied. */
   now: time,
   /** The time of a pass that has been asked for, and has not been made. */
   passAt: time,
   paused: flag,
-  /** In the order in which they came. */
+  /** The due entries, in the order in which they became due. */
   due: Schema.optionalKey(Schema.Array(Due)),
-  /** When to try the first due tick again, and the first of a backfill, if it waits for an earlier run. */
+  /** When to retry the first due tick, and the first tick of a backfill, while they wait for an earlier run. */
   retryAt: time,
   backfillAt: time,
-  /** Its latest run, after those that may still be going. */
+  /** The runs that may still be running, followed by the schedule's latest run. */
   runs: Schema.optionalKey(Schema.Array(Started)),
   skips: Schema.optionalKey(Skips),
-  /** Set once a pass has found that its own run can have labels. */
+  /** Set once a pass has found that the schedule's own run can have labels. */
   takesLabels: flag,
   /** Where format 2 kept triggers and backfills. */
   triggered: ticks,
@@ -76,7 +88,7 @@ export type State = typeof State.Type
 /** The entry of a trigger. */
 export const toTrigger = (at: number): Due => ({ first: at, last: at, isTrigger: true })
 
-/** Whether an entry has ticks that have come by themselves. */
+/** Whether an entry holds regular ticks, and is neither a trigger nor a backfill. */
 export const isLive = ({ isBackfill, isTrigger }: Due): boolean => !isTrigger && !isBackfill
 
 /** The due ticks, without triggers and backfills. */
@@ -89,7 +101,7 @@ export const nextBackfill = (state: State): Due | undefined =>
 /** The version that an entry starts its runs with. */
 export const versionOf = (state: State, due: Due): Version => due.version ?? state
 
-/** The times that an entry's ticks came by. */
+/** The times that produced an entry's ticks. */
 export const timesOf = (state: State, due: Due): Times => due.times ?? versionOf(state, due).plan
 
 /** The state at a time, by which all earlier ticks have become due. A paused schedule stays at its tick. */
@@ -117,17 +129,17 @@ export const pauseSkipped = (state: State): State => {
   return span ? { ...state, tick: tickAfter(plan, span.last), skips: withSkipped(skips, plan, span, "paused") } : state
 }
 
-/** Whether its last tick has come. */
+/** Whether the schedule's last tick has come. */
 export const isOver = ({ plan, tick }: State): boolean => tick > (plan.until ?? Infinity)
 
 const readyAt = (due: Due | undefined, retryAt = 0): number =>
   due ? Math.max(retryAt, due.failure?.retryAt ?? 0, isLive(due) ? due.first : 0) : Infinity
 
-/** When it next has to look at a tick. */
+/** When the schedule next has to look at a tick. */
 export const tickDueAt = (state: State): number =>
   Math.min(state.paused || isOver(state) ? Infinity : state.tick, readyAt(dueTicks(state)[0], state.retryAt))
 
-/** When it next has anything to do. */
+/** When the schedule next has anything to do. */
 export const dueAt = (state: State): number =>
   (state.due ?? []).reduce(
     (time, due) => Math.min(time, due.isDropped ? 0 : due.isTrigger ? readyAt(due) : Infinity),

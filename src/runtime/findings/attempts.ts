@@ -1,4 +1,5 @@
-// Why the attempts of one call failed. These rules are here, below Diagnosis, because an error's message uses them.
+// Why the attempts of one call failed. These rules are in a layer below Diagnosis, because an error's message uses
+// them.
 import { formatMillis } from "../../internal/duration.ts"
 import { asSentence, counted } from "../../internal/text.ts"
 import { describeVerdict, waysToRepeat } from "../../policy/verdict.ts"
@@ -12,7 +13,7 @@ import { type ActivitySettings, ineffective } from "./settings.ts"
 export interface Omitted {
   readonly count: number
   readonly beats: number
-  /** Whether each had the code of the call's first attempt. */
+  /** Whether each omitted attempt had the code of the call's first attempt. */
   readonly haveFirstCode: boolean
 }
 
@@ -163,7 +164,7 @@ const settleDoubt =
   "Check whether it took effect. If it did not, resume the run with repeatAtMostOnce (pulse resume --repeat-at-most-once). " +
   "If it did, a resume would do it twice, so take the remaining steps by hand."
 
-/** Refusals of our own that every retry would meet again. Each has its repair in its message. */
+/** The library's own refusals that every retry would meet again. The message of each refusal names its fix. */
 const lastingRefusals = [
   "FEED_FULL",
   "INVALID_FEED_VALUE",
@@ -218,7 +219,7 @@ export const ofRetries = (call: Call): Array<Finding> => {
 export const explainFailure = (call: Call): string => {
   const last = call.attempts.at(-1)!
   const [likely] = byLikelihood([...ofAttempt(call, last), ...ofRetries(call)])
-  // For these, the description of the attempt is the evidence.
+  // For these causes, the description of the attempt is the evidence.
   const isSaid = likely?.cause === "NOT_RETRIED" || likely?.cause === "RETRIED_IN_VAIN"
   const remedy = likely && `Likely cause: ${likely.cause}. ${isSaid ? "" : `${likely.evidence} `}${likely.fix}`
   return describeAttempt(call.activity, last, likely?.cause === "NOT_RETRIED" ? undefined : remedy)

@@ -2,7 +2,7 @@
 import { eventLimit } from "../model/history.ts"
 import type { Finding } from "./Finding.ts"
 
-/** From so many events or bytes on, a run is warned about. */
+/** The number of events or bytes from which a history is reported as large. */
 const largeHistory = { events: eventLimit * 0.4, bytes: 50 * 2 ** 20 }
 
 /** Finds that a history nears its limit, or has become slow to replay. */

@@ -9,7 +9,7 @@ export const activityKills = (activity: string, losses: number): string =>
 export const bodyKills = (losses: number): string =>
   `The workflow's body seems to kill or hang its worker: ${losses} died in a row before the run made progress.`
 
-/** The finding for either. */
+/** The finding for a run whose activity or body kills its workers. */
 export const poisonRun = (reason: string): Finding => ({
   cause: "POISON_RUN",
   evidence: reason,

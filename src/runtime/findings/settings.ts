@@ -13,7 +13,10 @@ export interface ActivitySettings {
   readonly policy: RetryPolicy
 }
 
-/** Settings that cancel each other out. `whose` names the activities. With `only`, those that involve that timeout. */
+/**
+ * Finds settings that cancel each other out. `whose` names the activities. With `only`, it finds only the conflicts
+ * that involve that timeout.
+ */
 export const ineffective = (
   whose: string,
   { policy, timeouts }: ActivitySettings,
@@ -58,7 +61,10 @@ export const tooFast = (whose: string, { policy }: ActivitySettings): Array<Find
         }
       ]
 
-/** The findings about a worker's activities. Those with the same settings, as a client's are, share one. */
+/**
+ * The findings about a worker's activities. Activities with the same settings, such as those of one client, share a
+ * finding.
+ */
 export const ofRegistry = (registry: Registry, policies: Parameters<typeof resolvePolicy>[1]): Array<Finding> => {
   const groups = new Map<string, { readonly names: Array<string>; readonly make: (whose: string) => Finding }>()
   for (const [name, { definition }] of registry.activities) {

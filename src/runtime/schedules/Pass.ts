@@ -1,5 +1,5 @@
-// One pass over what a schedule has due. It runs in an activity, whose attempt may be lost after it has started runs. So
-// each tick is first asked for its run and its receipt, and a pass that skips missed ticks starts none.
+// One pass over what a schedule has due. A pass runs in an activity, whose attempt may be lost after it has started
+// runs. So the pass first looks for each tick's run and receipt, and a pass that skips missed ticks starts no run.
 import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as DateTime from "effect/DateTime"
@@ -46,12 +46,12 @@ export type StartRun = (
   version: Version
 ) => Effect.Effect<unknown, WorkflowError, Engine>
 
-/** With `"allow"` no run is read, and so many are kept in case `overlap` changes. */
+/** With `overlap: "allow"` no run is read. The schedule still remembers this many runs, in case `overlap` changes. */
 const mostUnread = 20
 
 type Step = Effect.Effect<"goOn" | "stop", WorkflowError, Engine>
 
-/** The run of a tick or a trigger, unless that has not been started. */
+/** The run of a tick or a trigger, or `undefined` if the run has not been started. */
 type Found = RunSummary | "purged" | undefined
 
 /** Looks for the run with an id that has been due since a time. */
@@ -62,11 +62,14 @@ export const findStarted = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Found, WorkflowError, Engine> {
   const run = yield* findSummary(id)
   if (run !== undefined || !(yield* receipts.has(id, since))) return run
-  // An earlier attempt may have started it only now.
+  // An earlier attempt may have started the run only just now.
   return (yield* findSummary(id)) ?? "purged"
 })
 
-/** Ticks start in order, and so do those of backfills. Each trigger is a queue of its own, so it passes whatever is stuck. */
+/**
+ * Regular ticks start in order, and so do backfilled ticks. Each trigger is a queue of its own, so it passes whatever
+ * is stuck.
+ */
 const queueOf = ({ first, isBackfill, isTrigger }: Due): string | number =>
   isTrigger ? first : isBackfill ? "backfill" : "ticks"
 
@@ -156,7 +159,7 @@ export class Pass {
     })
   }
 
-  /** Starts an entry's first run in a trace of its own, or keeps the reason why it cannot. */
+  /** Starts an entry's first run in a trace of its own, or keeps the reason why the run cannot be started. */
   #start(due: Due, id: string, since: number): Step {
     return Effect.gen({ self: this }, function* () {
       const time = DateTime.makeZonedUnsafe(due.first, { timeZone: timesOf(this.state, due).timeZone })
@@ -175,7 +178,7 @@ export class Pass {
     })
   }
 
-  /** Takes an entry's first tick out of what is due, and keeps track of its run unless that has been purged. */
+  /** Takes an entry's first tick out of what is due, and keeps track of its run unless the run has been purged. */
   #settle(due: Due, found?: { readonly startedAt: number; readonly endedAt?: number | undefined }): "goOn" {
     const { plan, runs = [], skips = noSkips } = this.state
     const run =

@@ -17,7 +17,7 @@ export const workOfSchedule = (state: State): Array<Work> => {
 }
 
 const checkSchedule = Effect.fnUntraced(function* (deploy: Deploy, name: string) {
-  // The check of its own run names a schedule that cannot be read.
+  // A schedule that cannot be read is reported by the check of its own run.
   const stored = yield* Effect.catch(readSchedule(name), ({ message, reason }) =>
     reason._tag === "StoreFailed" ? new StoreError({ message }) : Effect.undefined
   )

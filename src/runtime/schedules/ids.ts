@@ -10,7 +10,7 @@ import * as Runs from "../Runs.ts"
 export const tickId = (name: string, tick: number): string =>
   `${name}@${new Date(tick).toISOString().replace(".000", "")}`
 
-/** The id of a run that is asked for by hand. Its milliseconds keep it apart from a tick's. */
+/** The id of a triggered run. Its milliseconds keep it apart from the id of a tick's run. */
 export const triggeredId = (name: string, at: number): string => `${name}@${new Date(at).toISOString()}`
 
 /** The id of the first run that an entry is to start. */
@@ -20,11 +20,14 @@ export const firstId = (name: string, { first, isTrigger }: Due): string =>
 /** The id of a run that a schedule has started. */
 export const idOf = (name: string, { suffix }: Started): string => `${name}@${suffix}`
 
-/** The run of the latest tick or trigger. After a backfill, that is not the one which has started last. */
+/** The run of the latest tick or trigger. After a backfill, that is not the run which has started last. */
 export const latestOf = (runs: ReadonlyArray<Started>): Started | undefined =>
   runs.reduce((a, b) => (Date.parse(a!.suffix) > Date.parse(b.suffix) ? a : b), runs[0])
 
-/** The runs that a schedule keeps track of. If format 1 or 2 has stored it, they come from a listing until its next pass. */
+/**
+ * The runs that a schedule keeps track of. If format 1 or 2 has stored the schedule, the runs come from a listing until
+ * its next pass.
+ */
 export const runsOf = (
   name: string,
   state: State,

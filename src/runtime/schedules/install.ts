@@ -15,13 +15,15 @@ import { WorkflowError } from "../model/WorkflowError.ts"
 import { isActive, readSchedule, startOrOrder, type Stored } from "./stored.ts"
 import type { Ticker } from "./ticker.ts"
 
-/** In bytes. Ticks that wait keep the payloads that they came with, and a state has to fit in one payload. */
+/**
+ * The most bytes that waiting ticks may take. Those ticks keep their payloads, and a state has to fit in one payload.
+ */
 const mostWaiting = 1_500_000
 
 const invalid = (id: string, message: string): WorkflowError =>
   new WorkflowError({ id, reason: { _tag: "Invalid", message } })
 
-/** Why an active schedule must not take an order from a ticker, if that is so. */
+/** Why an active schedule must not take an order from a ticker, or `undefined` if it may. */
 const refusalOf = (before: Stored, { workflow }: Ticker, order: Order, now: number): WorkflowError | undefined => {
   const { id } = before.run
   if (before.run.workflow !== workflow.name) {
@@ -51,7 +53,9 @@ const firstState = (before: Stored | undefined, version: Version, at: number): S
   return { ...version, tick, now, skips: newSkips(Math.min(now, tick - 1), removedAt), ...(runs && { runs }) }
 }
 
-/** Starts a schedule's run on a task list, or gives the one that exists its new version and moves it there. */
+/**
+ * Starts a schedule's own run on a task list. If that run exists, it gets the new version and moves to the task list.
+ */
 export const install = Effect.fnUntraced(function* (
   ticker: Ticker,
   name: string,
@@ -67,7 +71,7 @@ export const install = Effect.fnUntraced(function* (
     yield* refusalOf(before, ticker, order, at) ?? Effect.void
     const moves = before.movesTo !== undefined || before.run.taskList !== taskList
     if ("encrypted" in before && moves) return yield* invalid(id, before.encrypted)
-    // It may have taken more orders and ticks until it was ended.
+    // The old run may have taken more orders and ticks before it was ended.
     if (yield* endIfElsewhere(before.run, taskList)) before = yield* readSchedule(name)
   }
   yield* startOrOrder({ id, taskList, workflow: ticker.workflow.name }, firstState(before, version, at), order)

@@ -1,5 +1,6 @@
-// An attempt may be lost after it has started a run, and that run may be purged before the next attempt looks for it. So
-// each start has a receipt. Its number begins with the time at which the start became due, which no retry changes.
+// An attempt may be lost after it has started a run, and that run may be purged before the next attempt looks for it.
+// So each start has a receipt. The receipt's number begins with the time at which the start became due, which no retry
+// changes.
 import * as Effect from "effect/Effect"
 import { Engine } from "../contract/service.ts"
 import type { Due, State } from "../cron/state.ts"
@@ -18,7 +19,10 @@ export class Receipts {
   readonly #settledBelow: string
   readonly #at: number
 
-  /** The state must be as it is stored, but for ticks that have become due since. Whatever it lacks is settled for good. */
+  /**
+   * The state must be the stored state, except for ticks that have become due since. Every start that the state lacks
+   * is settled for good.
+   */
   constructor(name: string, { due = [], now = 0 }: State) {
     const oldest = due.reduce((time, each) => Math.min(time, dueSince(each)), now)
     this.#sender = schedulePrefix + name
@@ -26,12 +30,12 @@ export class Receipts {
     this.#at = now
   }
 
-  /** Whether the run with an id has been started since it became due, also if it has been purged. */
+  /** Whether the run with an id has been started since it became due, even if the run has been purged. */
   has(id: string, since: number): Effect.Effect<boolean, WorkflowError, Engine> {
     return Engine.use(({ hasTaken }) => hasTaken?.(id, this.#of(id, since)) ?? Effect.succeed(false))
   }
 
-  /** Gives that run's receipt to the start that an Effect makes, on an engine that keeps receipts. */
+  /** Adds the receipt for this id to the start that an Effect makes, on an engine that keeps receipts. */
   sign<A, E>(id: string, since: number, start: Effect.Effect<A, E, Engine>): Effect.Effect<A, E, Engine> {
     const receipt = this.#of(id, since)
     return Effect.updateService(start, Engine, (engine): Engine["Service"] =>

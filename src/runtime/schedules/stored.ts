@@ -22,10 +22,10 @@ export const Ordered = Signal.make("Ordered", Order)
 /** A new version of a schedule, as formats 1 and 2 sent it. */
 export const Planned = Signal.make("Planned", State)
 
-/** A schedule's own run, active or not, with its state or else the reason why this process cannot decrypt that. */
+/** A schedule's own run, active or not, with its state or else the reason why this process cannot decrypt the state. */
 export type Stored = {
   readonly run: RunSummary
-  /** The task list on which that run has yet to start again, if it has been ended for a move. */
+  /** The task list on which the run has yet to start again, if it has been ended for a move. */
   readonly movesTo: string | undefined
 } & ({ readonly state: State } | { readonly encrypted: string })
 
@@ -39,7 +39,10 @@ const toOrders = ({ signal, value }: SignalMessage): Array<Order> => {
   return signal === Ordered.name && isOrder(value) ? [value] : []
 }
 
-/** Whether a signal may stop runs from starting, or change which ticks there are up to a time. One that cannot be decrypted may. */
+/**
+ * Whether a signal may stop runs from starting, or change which ticks there are up to a time. A signal that cannot be
+ * decrypted is assumed to do so.
+ */
 const bearsOnTicks = ({ signal, value }: SignalMessage, time: number): boolean => {
   if (signal !== Ordered.name) return false
   if (!isOrder(value) || value._tag === "Pause" || value._tag === "SkipPending") return true
@@ -47,8 +50,9 @@ const bearsOnTicks = ({ signal, value }: SignalMessage, time: number): boolean =
 }
 
 /**
- * Whether such an order is stored that the body had not got when it asked for its pass, as happens if its owner hears late. The
- * order moves from the inbox to the history, so they are read in that order.
+ * Whether an order that bears on ticks is stored, but had not reached the body when the body asked for its pass. That
+ * happens if the run's owner hears of the order late. An order moves from the inbox to the history, so the inbox is
+ * read first.
  */
 export const hasUnseenOrder = Effect.fnUntraced(function* (
   name: string,
@@ -62,8 +66,8 @@ export const hasUnseenOrder = Effect.fnUntraced(function* (
 })
 
 /**
- * A schedule's state with all stored orders, unless it cannot be read. Its run continues as new once it has taken orders, so
- * its history has only those that its payload lacks.
+ * A schedule's state with all stored orders, unless it cannot be read. Its run continues as new once it has taken
+ * orders, so its history has only the orders that its payload lacks.
  */
 export const stateIn = (
   history: ReadonlyArray<Event>,
@@ -79,7 +83,7 @@ export const stateIn = (
   return allOrdered(fromFormat2(payload), [...signals.values()].flatMap(toOrders), now)
 }
 
-/** Reads a run, unless it is no schedule's. `inbox` must have been read before. */
+/** Reads a schedule's own run, and gives `undefined` for any other run. `inbox` must have been read before. */
 const readRun = Effect.fnUntraced(function* (
   run: RunSummary,
   inbox: ReadonlyArray<SignalMessage>
@@ -97,14 +101,14 @@ const readRun = Effect.fnUntraced(function* (
   return now?.key === run.key ? { run, movesTo: movesTo(now.outcome), state } : yield* readSchedule(scheduleOf(run)!)
 })
 
-/** The schedule with a name, also if it has been removed. */
+/** The schedule with this name, even if it has been removed. */
 export const readSchedule = (name: string): Effect.Effect<Stored | undefined, WorkflowError, Engine> =>
   Engine.use((engine) => Effect.all([engine.summary(schedulePrefix + name), engine.inbox(schedulePrefix + name)])).pipe(
     Effect.flatMap(([run, inbox]) => readRun(run, inbox)),
     unlessMissing
   )
 
-/** Stores an order, and starts the schedule's run from a state unless it is active. */
+/** Stores an order, and starts the schedule's run from a state unless that run is active. */
 export const startOrOrder = (
   { id, taskList, workflow }: Pick<RunSummary, "id" | "taskList" | "workflow">,
   state: State,
@@ -123,7 +127,7 @@ export const startOrOrder = (
     false
   ).pipe(apartFromHooks)
 
-/** Stores an order for an active schedule. If it is between two task lists, that completes its move. */
+/** Stores an order for an active schedule. If the schedule is between two task lists, the order completes its move. */
 export const sendOrder = (
   name: string,
   stored: Stored,

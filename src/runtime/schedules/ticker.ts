@@ -29,7 +29,7 @@ export interface Ticker {
   readonly handlers: ReadonlyArray<Handler>
 }
 
-/** A pass that has found an unseen order is held, and the run waits up to so many milliseconds to get that order. */
+/** A pass that has found an unseen order is held, and the run waits up to this many milliseconds to get that order. */
 const afterHeldPass = 1000
 
 /** The next order, unless none comes in time. */
@@ -38,7 +38,7 @@ const orderWithin = (millis: number): Effect.Effect<Array<Order>, never, Current
     Option.toArray(next).map(({ signal, value }) => (signal === "Planned" ? fromPlanned(value) : value))
   )
 
-/** Every order that is stored. After an outage a timer fires before the later ones are delivered. */
+/** Every order that is stored. After an outage a timer fires before the later orders are delivered. */
 const storedOrders = Effect.fnUntraced(function* (state: State) {
   if (!isOfFormat2(state)) return yield* Ordered.receiveAll
   // Format 1 or 2 has stored this state, so signals of both names may wait, and their order counts.

@@ -10,13 +10,16 @@ import { findStarted, Pass, type StartRun } from "./Pass.ts"
 import { Receipts } from "./receipts.ts"
 import { hasUnseenOrder } from "./stored.ts"
 
-/** One pass takes at most so many steps, so that an order need not wait long. */
+/** The most steps in one pass, so that an order need not wait long. */
 const mostSteps = 100
 
-/** A failed run may be resumed, so a schedule keeps track of so many of the latest. */
+/** A failed run may be resumed, so a schedule keeps track of this many of its latest failed runs. */
 const mostFailed = 5
 
-/** Reads each run by its id, since a listing may lag. It gives those that are going, and all that are still of interest. */
+/**
+ * Reads each run by its id, since a listing may lag. It gives the runs that have not ended, and all runs that the
+ * schedule must still track.
+ */
 const readRuns = Effect.fnUntraced(function* (name: string, state: State) {
   const runs = yield* runsOf(name, state, { status: ["running", "parked"] })
   if (state.plan.overlap === "allow") return { runs, going: [] }
@@ -27,7 +30,9 @@ const readRuns = Effect.fnUntraced(function* (name: string, state: State) {
   return { runs: runs.filter((run) => kept.has(run)), going }
 })
 
-/** Gives up a pass for an order. The ticks whose runs a lost attempt has started stay ahead of that order. */
+/**
+ * Abandons a pass because of an unseen order. The ticks whose runs a lost attempt has started stay ahead of that order.
+ */
 const held = Effect.fnUntraced(function* (name: string, given: State, passAt: number) {
   const receipts = new Receipts(name, given)
   let state = given
@@ -45,7 +50,7 @@ export const makePass = Effect.fnUntraced(function* (
   { passAt, ...state }: State,
   startRun: StartRun
 ): Effect.fn.Return<State, StoreError | WorkflowError, Engine> {
-  // A body of format 1 or 2 has not looked for earlier orders. The body that follows it will.
+  // A body of format 1 or 2 has not looked for earlier orders. The next body will look for them.
   if (passAt === undefined) return state
   if (yield* hasUnseenOrder(name, passAt)) return yield* held(name, state, passAt)
   const { going, runs } = yield* readRuns(name, state)
@@ -53,7 +58,8 @@ export const makePass = Effect.fnUntraced(function* (
   const [now, takesLabels] = [Math.max(passAt, Math.floor(yield* engineTime)), !(yield* Engine).labelsNeedSetup]
   const pass = new Pass(name, { ...advanced(state, passAt), runs, takesLabels }, going, now, startRun)
   let next = yield* pass.step()
-  // What is done gets stored first. A step that has failed is the first of the next pass, which then reports it.
+  // Finished steps are stored first. A step that has failed becomes the first step of the next pass, which then reports
+  // the failure.
   for (let steps = 1; next === "goOn" && steps < mostSteps; steps++)
     next = yield* Effect.catchCause(pass.step(), () => Effect.succeed("stop" as const))
   return pass.state

@@ -7,7 +7,7 @@ import { type ServedHook, servedOn, storedHookName } from "../model/hook.ts"
 import { handlerOf } from "../model/job.ts"
 import type { StoreError } from "../model/WorkflowError.ts"
 
-/** Only its request for an ending says what a hook starts, so it is given a made-up ending. */
+/** Only a hook's request for an ending shows what the hook starts, so the hook is given a made-up ending. */
 const targetProblem = ({ registry, taskList }: Deploy, hook: ServedHook): Effect.Effect<string | undefined> => {
   const { labels = {}, statuses, workflow = "check" } = hook.filter
   const ended = { id: "check", workflow, status: statuses[0]!, labels, endedAt: 0, error: "" }
@@ -18,7 +18,7 @@ const targetProblem = ({ registry, taskList }: Deploy, hook: ServedHook): Effect
   })
 }
 
-/** The hooks whose runs would have no handler, and those that the deploy drops while endings wait for them. */
+/** The hooks whose runs would have no handler, and the hooks that the deploy drops while endings wait for them. */
 export const failingHooks = Effect.fnUntraced(function* (
   deploy: Deploy
 ): Effect.fn.Return<Array<CheckedRun>, StoreError, Engine> {

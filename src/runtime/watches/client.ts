@@ -9,7 +9,10 @@ interface Call<Payload, Success> {
   readonly execute: (payload: Payload, options: CallOptions) => Effect.Effect<Success, BuiltInError, Executor>
 }
 
-/** A client as a watch sees it. Its activities are named `NAME/scan` and `NAME/putAway`, have the same settings, and add the tenant themselves. */
+/**
+ * A client as a watch sees it. The client's activities are named `NAME/scan` and `NAME/putAway`, have the same
+ * settings, and add the tenant themselves.
+ */
 export interface WatchedClient {
   readonly name: string
   readonly tenant?: string

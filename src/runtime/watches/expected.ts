@@ -3,12 +3,12 @@ import * as Schema from "effect/Schema"
 import { nextOf, tickAfter } from "../cron/plan.ts"
 import type { Plan, State } from "./model.ts"
 
-/** The payload of what a watch starts when no file has come. Times are in milliseconds since the epoch. */
+/** The payload of the run that a watch starts when no file has come. Times are in milliseconds since the epoch. */
 export const Missed = Schema.Struct({
   watch: Schema.String,
   /** The folder. */
   path: Schema.String,
-  /** The time before, or when the watch began to expect files. */
+  /** The previous expected time, or the time at which the watch began to expect files. */
   since: Schema.Finite,
   expectedAt: Schema.Finite
 })
@@ -20,7 +20,9 @@ const sinceOf = ({ expected, plan }: State): number => expected?.since ?? plan.e
 export const expectedAt = (state: State): number =>
   state.plan.expect === undefined ? Infinity : tickAfter(state.plan.expect, sinceOf(state))
 
-/** The state with new options. The same times count on, and other times count from the change. */
+/**
+ * Gives the state a new plan. Unchanged expected times keep their progress, and changed times count from the change.
+ */
 export const replanned = (state: State, plan: Plan): State => {
   const { expected, ...rest } = state
   const [before, after] = [state.plan.expect, plan.expect]
@@ -31,8 +33,9 @@ export const replanned = (state: State, plan: Plan): State => {
 }
 
 /**
- * Notes the files that a look has just taken. After an outage several periods are open, and a file counts for the one
- * of its own time. Otherwise Monday's file would raise an alarm for Monday, and silence that for Tuesday.
+ * Notes the files that a look has just taken. After an outage several periods are open, and a file counts for the
+ * period of its own modification time. Otherwise Monday's file would raise an alarm for Monday, and silence the alarm
+ * for Tuesday.
  */
 export const withArrivals = (state: State, now: number): State => {
   if (state.plan.expect === undefined || state.ready.length === 0) return state
@@ -44,7 +47,7 @@ export const withArrivals = (state: State, now: number): State => {
   return { ...state, expected: { since, arrivals: [...byPeriod.values()] } }
 }
 
-/** The first open period, and the state in which that is settled. */
+/** The first open period, and the state in which that period is settled. */
 export const firstPeriod = (state: State): { since: number; expectedAt: number; hasFile: boolean; settled: State } => {
   const [end, arrivals] = [expectedAt(state), state.expected?.arrivals ?? []]
   return {
@@ -59,8 +62,8 @@ export const firstPeriod = (state: State): { since: number; expectedAt: number; 
 export const judgedAt = (state: State): number => Math.max(expectedAt(state), state.graceUntil ?? 0)
 
 /**
- * Whether a good look that `began` at some time may call periods missed, and the state with its grace. A file that waits
- * for `stableFor` may have come in time, so it gets that long, once, to prove complete.
+ * Whether a successful look that `began` at some time may declare periods missed, and the state with its grace. A file
+ * that waits for `stableFor` may have come in time, so it gets one such wait to prove complete.
  */
 export const afterGrace = (given: State, began: number, now: number): readonly [isOver: boolean, State] => {
   const { graceUntil = now + given.plan.stableFor, ...state } = given

@@ -2,7 +2,7 @@
 import { nameProblem } from "../../internal/checks.ts"
 import type { Taken } from "./model.ts"
 
-/** The id of the user's run for a file. A name that no id could hold gives way to the file's key. */
+/** The id of the user's run for a file. The file's key replaces a name that no id could hold. */
 export const runIdOf = (watch: string, { at, file: { key, name } }: Pick<Taken, "at" | "file">): string =>
   `${watch}/${name.length <= 255 && nameProblem(name) === undefined ? name : key}@${new Date(at).toISOString()}`
 

@@ -4,7 +4,7 @@ import type { Labels } from "../model/labels.ts"
 import { fileLabel } from "../model/watches.ts"
 import type { Taken } from "./model.ts"
 
-/** The version of a file that a watch took `at` some time, and the folder that it goes to if its run fails. */
+/** The version of a file that a watch took `at` some time, and the folder that the file goes to if its run fails. */
 export interface WatchedFile {
   readonly size: number
   readonly modifiedAt: number
@@ -20,7 +20,7 @@ export interface Whereabouts {
   readonly path: string
 }
 
-/** What is left of a label's 500 characters. */
+/** The longest failure folder that fits into a label's 500 characters, beside the other fields. */
 export const longestFailureFolder = 400
 
 /** Only an object has an ETag. A bucket has no home folder, so there a leading slash makes no difference. */
@@ -45,7 +45,7 @@ export const labelsFor = (taken: Taken, where: Whereabouts): Labels => {
   return { [fileLabel]: `${hashOf(where, etag)} ${content} ${modifiedAt} ${at} ${failureFolder}`.trimEnd() }
 }
 
-/** The file that a run with these labels is for, if that is the one at a path. */
+/** The file that a run with these labels is for, if that is the file at the given path. */
 export const watchedFileOf = (labels: Labels | undefined, where: Whereabouts): WatchedFile | undefined => {
   const [hash, content = "", modifiedAt, at, ...folder] = labels?.[fileLabel]?.split(" ") ?? []
   if (hash === undefined) return undefined

@@ -1,13 +1,13 @@
 import { make, type RetryPolicy } from "../../policy/RetryPolicy.ts"
 import type { Plan } from "./model.ts"
 
-/** After so many retries the watch continues as new, which empties its history, and looks again. */
+/** After this many retries the watch continues as new, which empties its history, and looks again. */
 const mostRetries = 500
 
 /** In milliseconds: the longest wait after a refused login. */
 export const longestLoginWait = 3_600_000
 
-/** The waits grow to the pause between two looks. */
+/** The retry policy of a watch's looks. Its waits grow until they equal the interval between two looks. */
 export const policyOfLooks = ({ every }: Plan): RetryPolicy =>
   make(
     {

@@ -1,14 +1,18 @@
 // A watch remembers files itself, because their runs may be purged. It keeps only a short key for each file that is in
-// the folder or has lately been, so that those of 200,000 fit into one payload.
+// the folder or has lately been, so that the keys of 200,000 files fit into one payload.
 import * as Base64 from "effect/encoding/Base64"
 import { sumAll } from "effect/Number"
 import { digestOf } from "../../internal/ids.ts"
 import type { Group, Memory, Scanned, State } from "./model.ts"
 
-/** With 54 bits, a new file in a folder of 200,000 is mistaken for a known one, and left there, once in 10^11 times. */
+/**
+ * With 54 bits, a new file in a folder of 200,000 is mistaken for a known file, and left there, once in 10^11 times.
+ */
 const keyLength = 9
 
-/** A file that is put away finds its key by the time of its group. Older groups than this many are joined. */
+/**
+ * The most groups in a memory. Older groups are joined. A file that is put away finds its key by the time of its group.
+ */
 const mostGroups = 1000
 
 /** The most keys that a memory has room for. */
@@ -32,14 +36,16 @@ const withoutEmpty = (groups: ReadonlyArray<Group>): Array<Group> => groups.filt
 export const keeping = (groups: ReadonlyArray<Group>, keeps: (key: string) => boolean): Array<Group> =>
   withoutEmpty(groups.map((group) => ({ at: group.at, keys: keysOf(group).filter(keeps).join("") })))
 
-/** Makes one group, with the time 0, of those that are old. */
+/** Joins the old groups into one group, with the time 0. */
 const joining = (groups: ReadonlyArray<Group>, isOld: (group: Group, index: number) => boolean): Array<Group> =>
   withoutEmpty([
     { at: 0, keys: groups.filter(isOld).reduce((all, { keys }) => all + keys, "") },
     ...groups.filter((group, index) => !isOld(group, index))
   ])
 
-/** Forgets files that have been put away, so that one which comes with the same name, size and time counts as new. */
+/**
+ * Forgets files that have been put away, so that a file which comes with the same name, size and time counts as new.
+ */
 export const forgetting = (memory: Memory, gone: ReadonlyArray<{ at: number; key: string }>): Memory => {
   const without = (group: Group, isAnywhere: boolean): Array<Group> => {
     const keys = new Set(gone.flatMap(({ at, key }) => (isAnywhere || at === group.at ? keysOf({ keys: key }) : [])))
@@ -84,7 +90,7 @@ export const afterScan = (state: State, scanned: Scanned, began: number, now: nu
   const { heldSince = now, left: leftBefore, ...kept } = state
   const { plan } = state
   const { hasMore, left, markerKeys = "", memory, newKeys, ready } = scanned
-  // It is part of the ids of the runs, so no two scans may share it.
+  // This time is part of the ids of the runs, so no two scans may share it.
   const at = Math.max(now, state.at + 1)
   const seen = joining([...memory.seen, { at: now, keys: newKeys }], (group) => group.at + plan.stableFor < began)
   const taken = [

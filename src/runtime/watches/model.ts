@@ -8,7 +8,9 @@ const flag = Schema.optionalKey(Schema.Boolean)
 /** What becomes of a file once its run has ended. */
 export const Action = Schema.Union([Schema.Literal("remove"), Schema.Struct({ moveTo: Schema.String })])
 
-/** The times by which a file is expected, counted `from` one on. `otherwise` is a template: see `fromTemplate`. */
+/**
+ * The times by which a file is expected, counted from the time `from`. `otherwise` is a template: see `fromTemplate`.
+ */
 export const Expectation = Schema.Struct({
   cron: Schema.String,
   timeZone: Schema.String,
@@ -44,7 +46,10 @@ export const Plan = Schema.Struct({
 })
 export type Plan = typeof Plan.Type
 
-/** The keys of the files that were first seen, or taken, at one time. They have one length, and are joined. */
+/**
+ * The keys of the files that were first seen, or taken, at one time. All keys have the same length, and are joined into
+ * one text.
+ */
 export const Group = Schema.Struct({ at: Schema.Finite, keys: Schema.String })
 export type Group = typeof Group.Type
 
@@ -54,7 +59,7 @@ export const Memory = Schema.Struct({
   seen: Schema.Array(Group),
   /** The files that have had their run, and what `markers.ts` keeps. */
   taken: Schema.Array(Group),
-  /** The keys that have left `taken` because a listing lacked their files, by when that began. */
+  /** The keys that have left `taken` because a listing lacked their files, grouped by when the absence began. */
   absent: Schema.optionalKey(Schema.Array(Group)),
   /** Set if the server states no times, so that tomorrow's file may have the key of today's. */
   hasNoTimes: Schema.optionalKey(Schema.Boolean)
@@ -66,18 +71,21 @@ export const ReadyFile = Schema.Struct({
   name: Schema.String,
   size: Schema.Finite,
   modifiedAt: Schema.Finite,
-  /** Only an object in a bucket has one. */
+  /** Only an object in a bucket has an ETag. */
   etag: Schema.optionalKey(Schema.String),
   key: Schema.String,
-  /** The keys of its marker, and of the use of that. */
+  /** The keys that stand for the file's marker, and for the use of that marker. */
   markerKey: Schema.optionalKey(Schema.String),
-  /** The name of its marker, if that has another letter case than the plan gives. */
+  /** The name of the file's marker, if its letter case differs from the name that the plan gives. */
   markerName: Schema.optionalKey(Schema.String),
   sharesMarker: flag
 })
 export type ReadyFile = typeof ReadyFile.Type
 
-/** A file that has had no run yet. It waits for its marker, to keep its size and time, or for an earlier file. */
+/**
+ * A file that has had no run yet. The file waits for its marker, for its size and time to stay the same, or for an
+ * earlier file.
+ */
 export const WaitingFile = Schema.Struct({
   name: Schema.String,
   waitsFor: Schema.Literals(["marker", "stability", "earlierFile"])
@@ -103,7 +111,7 @@ export const Scan = Schema.Struct({
 })
 export type Scan = typeof Scan.Type
 
-/** What that has found. `memory` is without the files that are gone, new or ready. */
+/** The result of a look. `memory` lacks the files that are gone, new or ready. */
 export const Scanned = Schema.Struct({
   memory: Memory,
   newKeys: Schema.String,
@@ -115,7 +123,7 @@ export const Scanned = Schema.Struct({
 })
 export type Scanned = typeof Scanned.Type
 
-/** The payload of the run that sees one file through. */
+/** The payload of the built-in run for one file. */
 export const Taken = Schema.Struct({ plan: Plan, file: ReadyFile, at: Schema.Finite })
 export type Taken = typeof Taken.Type
 
@@ -131,7 +139,10 @@ export const WasPutAway = Schema.Struct({
 })
 export type WasPutAway = typeof WasPutAway.Type
 
-/** The payload of a watch's own run. It starts the runs of `ready`, which were taken `at` that time. */
+/**
+ * The payload of a watch's own run. The run starts a run for each file in `ready`. Those files were taken at the time
+ * `at`.
+ */
 export const State = Schema.Struct({
   plan: Plan,
   memory: Memory,
@@ -144,9 +155,12 @@ export const State = Schema.Struct({
   left: Schema.optionalKey(Left),
   /** Since when `left.heldBy` has been the same file. */
   heldSince: Schema.optionalKey(Schema.Finite),
-  /** Until then a missed time waits for a file that is not stable yet. */
+  /** Until this time, a missed expected time waits for a file that is not stable yet. */
   graceUntil: Schema.optionalKey(Schema.Finite),
-  /** The expected times up to `since` are settled. `arrivals` has when a file came, once for each later period that has one. */
+  /**
+   * The expected times up to `since` are settled. `arrivals` has one arrival time for each later period in which a file
+   * came.
+   */
   expected: Schema.optionalKey(Schema.Struct({ since: Schema.Finite, arrivals: Schema.Array(Schema.Finite) }))
 })
 export type State = typeof State.Type

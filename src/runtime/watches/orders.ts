@@ -4,7 +4,7 @@ import * as Signal from "../Signal.ts"
 import { replanned } from "./expected.ts"
 import { Plan, type State } from "./model.ts"
 
-/** A new version of the options. The latest one wins. */
+/** A new version of the options. The latest version wins. */
 export const Planned = Signal.make("Planned", Plan)
 
 /** Pauses the watch, or lets it go on. */
@@ -13,7 +13,7 @@ export const Paused = Signal.make("Paused", Schema.Boolean)
 /** A file that has been put away: when it was taken, and its keys. */
 export const GoneFile = Schema.Struct({ at: Schema.Finite, key: Schema.String })
 
-/** Has the watch forget a file. */
+/** Makes the watch forget a file. */
 export const Gone = Signal.make("Gone", GoneFile)
 
 /** A signal that ends a wait or a look. */

@@ -2,14 +2,17 @@
 import { noSkips } from "../skips.ts"
 import { type Due, type State, toTrigger } from "../state.ts"
 
-/** Whether one of those formats has stored a state, and no pass has been made since. */
+/** Whether format 1 or 2 has stored this state, and no pass has been made since. */
 export const isOfFormat2 = ({ runs }: State): boolean => runs === undefined
 
-/** Their backfills listed each tick. */
+/** Formats 1 and 2 listed each tick of a backfill. */
 export const fromBackfillTicks = (ticks: ReadonlyArray<number>, since: number): Array<Due> =>
   ticks.map((tick) => ({ first: tick, last: tick, isBackfill: true, since }))
 
-/** A state in today's form, but for its `runs`, which take a listing. One that has that form is left as it is. */
+/**
+ * Brings a state to the current form, except for its `runs`, which need a listing. A state in the current form is left
+ * as it is.
+ */
 export const fromFormat2 = ({ backfill = [], triggered = [], ...state }: State): State =>
   state.skips !== undefined
     ? state
