@@ -44,7 +44,9 @@ const makeProgress = (): Worker.CheckOptions["onProgress"] => {
   })
 }
 
-/** Most problems of a deploy have one cause, so the output has so many causes, with so many of the runs of each. */
+/**
+ * The most causes that are printed, and the most runs for each cause. Most problems of a deploy have the same cause.
+ */
 const [mostCauses, mostIds] = [20, 5]
 
 const problemLines = (problems: Worker.CheckResult["problems"]): Array<string> => {
@@ -59,7 +61,10 @@ const problemLines = (problems: Worker.CheckResult["problems"]): Array<string> =
 
 const live = ["running", "parked"] as const
 
-/** A check of the wrong task list would pass. So one that may be a slip is refused while another has live runs. */
+/**
+ * A check of the wrong task list would pass. So a task list that may be a slip is refused while another task list has
+ * live runs.
+ */
 const checkChoice = Effect.fnUntraced(function* (given: string | undefined) {
   const [engine, taskList] = [yield* Engine, given ?? defaultTaskList]
   const newest = yield* Runs.list({ status: live, limit: 1000 })
@@ -114,7 +119,7 @@ export const check = Command.make(
       new UsageError({
         message: `The handlers cannot be set up: ${messageOf(error)}${advice}`
       })
-    // The engine that the flags name goes before any that the services have.
+    // The engine that the flags name takes precedence over any engine among the app's services.
     const withServices = Effect.flatMap(Engine, (engine) =>
       Effect.provide(Effect.provideService(checking, Engine, engine), Layer.mergeAll(Layer.empty, ...services))
     )

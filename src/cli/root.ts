@@ -104,7 +104,7 @@ export const engineLayer = (may: Required<Opening>): Layer.Layer<Engine, UsageEr
       const opening = { ...may, encryption: encryption && { ...encryption, mode: "asStored" as const } }
       if (/^postgres(ql)?:/.test(db)) {
         const { layer } = yield* load("the package @effect/sql-pg", () => import("../stores/Postgres.ts"))
-        // Its advice on options is for programs, and not for the user of a command.
+        // The engine's advice on options is for programs, and not for the user of a command.
         const quiet = Layer.succeed(References.MinimumLogLevel, "Warn")
         return Layer.provide(layer({ url: db, schema, ...opening }), quiet)
       }
@@ -124,7 +124,9 @@ export const withEngine = <A, E, R>(
 ): Effect.Effect<A, E | UsageError | StoreError, Exclude<R, Engine> | Root> =>
   Effect.provide(effect, engineLayer({ create: false, migrate: true }))
 
-/** `withEngine` for a command that only reads. It refuses a store of an earlier format, and leaves that as it is. */
+/**
+ * `withEngine` for a command that only reads. It refuses a store of an earlier format, and leaves that store as it is.
+ */
 export const withReader: typeof withEngine = (effect) =>
   Effect.provide(effect, engineLayer({ create: false, migrate: false }))
 

@@ -1,4 +1,5 @@
-// An action is two pages at one address. A GET shows what it would touch, and that page's form posts to carry it out.
+// An action is two pages at one address. A GET shows what the action would touch, and that page's form posts to carry
+// the action out.
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import { oneLine } from "../internal/text.ts"
@@ -13,15 +14,15 @@ import { detailsOf, type Report, verdicts } from "./report.ts"
 /** What an action would do. */
 export interface Preview {
   readonly title: string
-  /** Its effect, in a sentence or two. */
+  /** The action's effect, in a sentence or two. */
   readonly effect: Content
-  /** What it would touch. */
+  /** What the action would touch. */
   readonly touches: Content
-  /** The words on its button, unless there is nothing to do. */
+  /** The words on the action's button, or `false` if there is nothing to do. */
   readonly confirm: string | false
-  /** What to ask for. */
+  /** The fields that the operator fills in. */
   readonly fields?: Content
-  /** Says what was shown, so that the action touches nothing else. */
+  /** Records what the preview showed, so that the action touches nothing else. */
   readonly shown: Readonly<Record<string, string | number>>
 }
 
@@ -29,19 +30,19 @@ export interface Preview {
 export interface Posted {
   /** What the operator has filled in. */
   readonly form: URLSearchParams
-  /** The `shown` of its preview. */
+  /** The `shown` of the form's preview. */
   readonly shown: URLSearchParams
-  /** The same for each post of one form with the same fields. */
+  /** A key that is the same for each post of one form with the same fields. */
   readonly key: string
 }
 
 /** Something that changes runs, schedules or task lists. */
 export interface Action {
-  /** The page that it is offered on. */
+  /** The page on which the action is offered. */
   readonly back: (query: URLSearchParams) => string
   /** `form` has what was typed before, if the preview is shown again. */
   readonly preview: (query: URLSearchParams, form: URLSearchParams) => Read<Preview>
-  /** It throws a `RangeError`, before it changes anything, on a field that is invalid. */
+  /** Carries the action out. It throws a `RangeError`, before it changes anything, on a field that is invalid. */
   readonly perform: (query: URLSearchParams, posted: Posted) => Read<Report>
   /** Set if the engine gives a repeat with the same `key` the first answer, which may come only after the first post. */
   readonly engineAnswersRepeats?: boolean | undefined
@@ -53,7 +54,7 @@ export interface Place {
   readonly query: URLSearchParams
 }
 
-/** A box to tick, as it was left if the form is shown again. */
+/** A checkbox. If the form is shown again, the box is as the operator left it. */
 export const checkbox = (name: string, words: string, form: URLSearchParams, value: string | number = "on"): Html =>
   markup`<label><input type="checkbox" name="${name}" value="${value}" ${form.has(name) && "checked"}> ${words}</label>`
 
@@ -119,7 +120,8 @@ export const resultPage = Effect.fnUntraced(function* (
   const form = new URLSearchParams([...body].filter(([name]) => name !== "nonce" && name !== "shown"))
   if (!(yield* isRecent(nonce)))
     return yield* previewPage(action, place, yield* newNonce, form, "That preview was too old. Here is a new one.")
-  // After Back a preview is made anew under its old nonce, so what it shows is no part of the key.
+  // After the browser's Back button a preview is made anew under its old nonce, so the preview's content is no part of
+  // the key.
   const key = formKeyOf(nonce, `${page}?${query} ${form}`)
   const posted = { form, shown: new URLSearchParams(body.get("shown") ?? ""), key }
   const { isRepeat, report } = yield* Effect.flatMap(Effect.forkDetach(carryOut(action, query, posted)), Fiber.join)

@@ -1,4 +1,4 @@
-// What the front page leads with.
+// The problems that the front page shows first.
 import * as Effect from "effect/Effect"
 import { doubtfulSchedules, mostCounted, parkedRuns } from "../diagnosis/attention.ts"
 import { ofDeadlocks } from "../diagnosis/deadlock.ts"
@@ -25,7 +25,7 @@ import { pausesTable } from "./pauses.ts"
 
 const shown = 10
 
-/** Each schedule has to be read to tell whether it is overdue, so only so many are. */
+/** The most schedules that are read. Each schedule has to be read to tell whether it is overdue. */
 const mostSchedules = 50
 
 const alert = (id: string, heading: string, head: ReadonlyArray<string>, rows: ReadonlyArray<Row>): Content =>
@@ -80,7 +80,7 @@ const troubledSchedules = Effect.fnUntraced(function* (
   return parts.some(Boolean) && parts
 })
 
-/** A part that cannot be read says so, and leaves the others in place. */
+/** A part that cannot be read says so, and leaves the other parts in place. */
 const orWhyNot = (id: string, heading: string, part: Read<Content>): Read<Content> =>
   Effect.catch(part, ({ message }) => Effect.succeed(section(id, heading, note(`They cannot be read. ${message}`))))
 

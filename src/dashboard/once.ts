@@ -1,5 +1,5 @@
-// A form acts once, however often it is posted and whichever process gets it. Its first post claims it in the engine's
-// log of actions and leaves its report there. Each later post is given that report.
+// A form acts once, however often it is posted and whichever process gets it. The first post claims the form in the
+// engine's log of actions and leaves its report there. Each later post is given that report.
 import * as Effect from "effect/Effect"
 import * as Hex from "effect/encoding/Hex"
 import * as Option from "effect/Option"
@@ -16,7 +16,7 @@ const [formLife, clockSkew] = [24 * 3_600_000, 3_600_000]
 
 const randomId = Effect.map(Effect.context<never>(), (context) => uniqueId(context))
 
-/** A nonce begins with the engine's time, which takes so many characters. The rest is random, and is never stored. */
+/** A nonce begins with the engine's time, which takes this many characters. The rest is random, and is never stored. */
 const timeLength = idsFrom(0).length
 
 /** Names a new form. */
@@ -28,10 +28,16 @@ export const newNonce: Effect.Effect<string, never, Engine> = Effect.map(
 const keyedHash = (nonce: string, text: string): string =>
   nonce.slice(0, timeLength) + Hex.encode(digestOf(`${nonce} ${text}`))
 
-/** The key of a post of a form. It is stored in clear, and without the nonce no guess at a field can be tested against it. */
+/**
+ * The key of a post of a form. The key is stored in clear, and without the nonce no guess at a field can be tested
+ * against the key.
+ */
 export const formKeyOf = (nonce: string, fields: string): string => keyedHash(nonce, `key ${fields}`)
 
-/** Names the form that takes the place of one with an invalid field. Each repeat of that post leads to this same form. */
+/**
+ * Names the form that takes the place of a form with an invalid field. Each repeat of that post leads to this same
+ * form.
+ */
 export const nonceAfter = (nonce: string, key: string): string => keyedHash(nonce, `after ${key}`)
 
 /** Whether a nonce is so recent that the log still has all posts of its form. */
@@ -52,7 +58,7 @@ export const claim = Effect.fnUntraced(function* (key: string): Effect.fn.Return
   return (yield* (yield* Engine).actionLog.get(`${key}/claim`)) === token
 })
 
-/** A report may quote a run's values, so it is encrypted as they are. */
+/** A report may quote a run's values, so it is encrypted like those values. */
 const owner = "dashboard"
 
 /** Keeps the report of a form's first post. */
@@ -74,7 +80,7 @@ const underWay: Report = {
 
 const unreadable: Report = { verdict: "unsure", words: "Its result is encrypted with a key that this process lacks." }
 
-/** The report of a form's first post. It waits up to 30 seconds for that. */
+/** The report of a form's first post. It waits up to 30 seconds for the report to be stored. */
 export const firstReport = Effect.fnUntraced(function* (key: string): Effect.fn.Return<Report, StoreError, Engine> {
   const { actionLog, cipher } = yield* Engine
   const stored = yield* Effect.repeat(actionLog.get(`${key}/report`), {

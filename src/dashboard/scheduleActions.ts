@@ -51,13 +51,15 @@ const setPaused = (paused: boolean) =>
     return { verdict: "done", words: `Schedule "${name}" is ${paused ? "paused" : "unpaused"}.${rest}` }
   })
 
-/** It skips no tick that has come since the preview. */
+/** Skips a schedule's pending runs, but no tick that has come since the preview. */
 const skip = Effect.fnUntraced(function* (name: string, shownAt: number): Reading<Report> {
   const skipped = sizeOfPending(yield* Schedules.skipPending(name, { to: shownAt }))
   return { verdict: "done", words: `Schedule "${name}" skips ${counted(skipped, "run")}.` }
 })
 
-/** A run's payload is made from the time of its preview, which must not be much older than this. */
+/**
+ * A triggered run's payload is made from the time of its preview, so a preview expires after this many milliseconds.
+ */
 const previewLife = 10 * 60_000
 
 /** The run gets the id that was shown. */

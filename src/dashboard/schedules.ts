@@ -17,7 +17,7 @@ import { statusBadge } from "./runs.ts"
 
 const pageSize = 50
 
-/** So many spans of skipped ticks are shown for each schedule. */
+/** How many spans of skipped ticks are shown for each schedule. */
 const shownSpans = 10
 
 const line = (content: Content): Content => markup`<div class="muted">${content}</div>`

@@ -1,4 +1,4 @@
-// The page about watches, and the actions on one.
+// The page about watches, and the actions on a watch.
 import * as Effect from "effect/Effect"
 import * as Watches from "../activities/watch/Watches.ts"
 import { utc } from "../diagnosis/narrate.ts"

@@ -70,7 +70,8 @@ export const ofHandlers = <const H extends Handlers>(
   >
 
 /**
- * Keeps the gauges that no worker can: the backlog of every task list, the work that no worker can take, the
- * parked runs, and the stuck lines and outboxes. It reads them every 15 seconds. Provide it in a process that exports metrics.
+ * Keeps the gauges that no worker can report: the backlog of every task list, the work that no worker can take, the
+ * parked runs, and the stuck lines and outboxes. The Layer reads these gauges every 15 seconds. Provide it in a process
+ * that exports metrics.
  */
 export const layerGauges: Layer.Layer<never, never, Engine> = Layer.effectDiscard(Effect.forkScoped(keepGauges))

@@ -30,15 +30,15 @@ export interface RunFacts extends DiagnosisContext {
   readonly run: RunDescription
   readonly events: ReadonlyArray<Event>
   readonly now: number
-  /** The task lists that it uses, as they are now. */
+  /** The task lists that the run uses, as they are now. */
   readonly lists: ReadonlyArray<TaskListDescription>
-  /** Whether it is in the backlog of its own task list. That is only looked into if no worker there can run it. */
+  /** Whether the run is in the backlog of its own task list. This is only checked if no worker there can run it. */
   readonly isInBacklog: boolean
-  /** If it is in that backlog: the signals that are stored for it, and are not in its history yet. */
+  /** The signals that are stored for the run and are not in its history yet. They are read only if `isInBacklog`. */
   readonly inbox: ReadonlyArray<{ readonly at: number }>
 }
 
-/** Findings, and the children that may have more. */
+/** Findings, and the children that may have more findings. */
 export interface Explanation {
   /** The findings about what ended the run, or blocks it now. */
   readonly decisive: Array<Finding>
@@ -80,13 +80,13 @@ const ofCall = (facts: RunFacts, lane: ActivityLane, isDecisive: boolean, longes
   return [
     ...attempts.toReversed().flatMap((attempt) => ofAttempt(call, attempt)),
     ...(took >= 0.8 * allowed ? [tooShort("startToClose", `${close} (${formatMillis(allowed)}).`, took)] : []),
-    // That a failure was not retried is no finding if the body caught it.
+    // A failure that was not retried gives no finding if the body caught it.
     ...retries.filter(({ cause }) => isDecisive || cause !== "NOT_RETRIED"),
     ...(attempts.some(({ verdict }) => verdict.retry) ? tooFast(`"${activity}"`, call) : [])
   ]
 }
 
-/** The queue as it is now for a run that goes on, and as it was recorded for one that has timed out. */
+/** The queue as it is now for a run that goes on, and as it was recorded for a run that has timed out. */
 const queueOf = (facts: RunFacts, lane?: ActivityLane): QueueFacts | undefined => {
   const { outcome, status } = facts.run
   if (outcome?._tag === "Aborted" && outcome.waiting)
@@ -94,7 +94,10 @@ const queueOf = (facts: RunFacts, lane?: ActivityLane): QueueFacts | undefined =
   return outcome === undefined || status === "timedOut" ? queueNow(facts, lane) : undefined
 }
 
-/** Finds an open attempt whose worker has died. Only another worker can end such an attempt, and there may be none. */
+/**
+ * Finds an open attempt whose worker has died. Only another worker can end such an attempt, and there may be no other
+ * worker.
+ */
 const ofDeadWorker = ({ lists }: RunFacts, name: string, taskList: string, worker: string): Array<Finding> => {
   const { workers = [] } = lists.find((list) => list.name === taskList) ?? {}
   if (workers.some(({ identity }) => identity === worker)) return []
@@ -132,18 +135,22 @@ const dueSince = ({ events, inbox, isInBacklog, lists, now, run }: RunFacts): nu
   ]
     .filter((at) => at <= (run.endedAt ?? now))
     .sort((a, b) => a - b)
-  // Another input, such as a cancellation, has no time here. But the run has not waited for longer than the oldest of its kind.
+  // Another input, such as a cancellation, has no time here. But the run has not waited for longer than the oldest
+  // waiting run of its workflow.
   const { kind, name } = handlerOf(run)
   const oldest = isInBacklog ? lists[0]!.waiting.find((each) => each.kind === kind && each.name === name) : undefined
   return Math.max(latest.at, (run.inOrder ?? run.debounce)?.dueAt ?? 0, inputAt, now - (oldest?.oldestAge ?? now))
 }
 
-/** Finds that no worker can run the workflow's body, or that none gets round to it. A run that is asleep or delayed needs none yet. */
+/**
+ * Finds that no worker can run the workflow's body, or that the workers are too busy to run it. A sleeping or delayed
+ * run needs no worker yet.
+ */
 const ofBody = (facts: RunFacts): Array<Finding> => {
   const { events, isInBacklog, now, run } = facts
   if (run.inOrder?.behind) return ofLine(run)
   if (run.debounce && (run.debounce.follows !== undefined || (run.debounce.dueAt ?? 0) > now)) return []
-  // A job's first attempt is not in its history yet while it is brief.
+  // A job's first attempt enters its history only after it has run for a while.
   const worker = events.length === 1 ? run.activities[0]?.worker : undefined
   if (worker !== undefined) return ofDeadWorker(facts, run.workflow, run.taskList, worker)
   const queue = queueOf(facts)
@@ -173,7 +180,7 @@ export const explainRun = (facts: RunFacts): Explanation => {
   const { events, now, run, tallies } = facts
   const { outcome } = run
   const aborted = outcome?._tag === "Aborted" ? outcome : undefined
-  // What a timeout has cancelled is explained as it stood then.
+  // The steps that a timeout has cancelled are explained as they stood at the timeout.
   const timeout = events.findIndex((event) => event._tag === "CancelRequested" && event.timedOut)
   const isPastTimeout = timeout >= 0 && aborted?.reason._tag === "TimedOut"
   const allLanes = lanesOf(run, events, now)
@@ -197,7 +204,7 @@ export const explainRun = (facts: RunFacts): Explanation => {
     )
     const longest = [...successes, ...recorded.map((tally) => tally.longest)].reduce((a, b) => Math.max(a, b), 0)
     const [blocking, past] = [own.filter(isBlocking), own.filter((lane) => !isBlocking(lane))]
-    // A failure that was not retried, and that the body has caught, is none of its troubles.
+    // A failure that was not retried, and that the body has caught, is not a problem of the run.
     const troubles = own.flatMap((lane) => lane.attempts.filter(({ verdict }) => verdict.retry || isBlocking(lane)))
     const failing = ofRates(recorded, run.endedAt ?? now, new Set(troubles.map(({ cause }) => factsOf(cause).code)))
     const found = onePerCause([

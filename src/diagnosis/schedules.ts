@@ -76,7 +76,7 @@ const ofFailing = ({ failure, movesTo, name }: Description): Array<Finding> => {
   return [failing(name, `cannot start "${failure.id}". ${failure.message}`, fix)]
 }
 
-/** The findings about a schedule. An encrypted one is known to be in trouble by its label. */
+/** The findings about a schedule. An encrypted schedule is known to be in trouble by its label. */
 const ofSchedule = (schedule: Description | Unreadable): Array<Finding> =>
   "unreadable" in schedule
     ? [
@@ -95,12 +95,15 @@ export const readSchedules = (names: Iterable<string>): Effect.Effect<Array<Desc
     (found) => found.flatMap((each) => each ?? [])
   )
 
-/** The findings about the schedules on one task list, or with one name, or about all. Each has its schedule's name. */
+/**
+ * The findings about the schedules on one task list, or with one name, or about all. Each finding has its schedule's
+ * name.
+ */
 export const ofSchedules = Effect.fnUntraced(function* (
   only: { readonly taskList?: string; readonly name?: string } = {}
 ): Effect.fn.Return<Array<readonly [string, Finding]>, StoreError, Engine> {
   const [{ name, taskList }, { labelsNeedSetup }] = [only, yield* Engine]
-  // Where they have no labels, each has to be read.
+  // On an engine where schedules have no labels, each schedule has to be read.
   const runs = yield* listOwnRuns({ taskList, limit: mostCounted, ...(!labelsNeedSetup && { labels: troubled }) })
   const listed = new Set(runs.flatMap((run) => scheduleOf(run) ?? []))
   const found = yield* readSchedules(

@@ -19,7 +19,10 @@ const cannotLook = ({ id, message }: FailingWatch): Finding => ({
   runs: [id]
 })
 
-/** The causes that lie with the workers. The others advise a retry policy or timeouts, which a watch's user cannot set. */
+/**
+ * The causes that lie with the workers. The other causes advise a retry policy or timeouts, which a watch's user cannot
+ * set.
+ */
 const ofWorkers: ReadonlyArray<Cause> = [
   "POISON_RUN",
   "RUN_PARKED",
@@ -31,11 +34,11 @@ const ofWorkers: ReadonlyArray<Cause> = [
   "WORKER_DIED"
 ]
 
-/** The findings about a failing watch's own run, given those that any run with its history would have. */
+/** The findings about a failing watch's own run, given the findings that any run with its history would have. */
 export const ofFailingWatch = (watch: FailingWatch, found: ReadonlyArray<Finding>): Array<Finding> =>
   byLikelihood([cannotLook(watch), ...found.filter(({ cause }) => ofWorkers.includes(cause))])
 
-/** A file that has kept others waiting for an hour is unlikely to be still on its way. */
+/** A file that has kept other files waiting for an hour is unlikely to be still on its way. */
 const isHeldLong = ({ heldBy }: Description, now: number): boolean =>
   heldBy !== undefined && now - heldBy.since >= 3_600_000
 
@@ -97,7 +100,9 @@ export const ofFilesLeftBy = Effect.fnUntraced(function* (
   return all.flatMap((watch) => ("unreadable" in watch ? [] : ofLeftFiles(watch, now)))
 })
 
-/** The findings about one watch whose looks succeed, with that about the failed file that holds its later ones. */
+/**
+ * The findings about one watch whose looks succeed, with the finding about a failed file that holds later files back.
+ */
 export const ofWatch = Effect.fnUntraced(function* (name: string): Effect.fn.Return<Array<Finding>, never, Engine> {
   const now = yield* engineTime
   const [watch] = yield* Effect.orElseSucceed(describeWatches([name], now), () => [])

@@ -51,9 +51,10 @@ const ownWait = (error: unknown): Duration.Input | undefined => {
  * status and the like), else as `UNKNOWN` with its `_tag`, `code` or `name` as the code. A `retryAfter` duration on
  * the error is passed on, or else the wait that its reply's headers ask for. It never throws.
  *
- * A client library's timeouts, lost connections, throttling and server faults get a category that is retried. Its bad logins,
- * constraint violations and syntax errors do not. The conventions never give `CLIENT_ERROR` or `NOT_FOUND`, so S3's `NoSuchKey`
- * is `UNKNOWN` and a policy can list it. An error with a `_tag` counts as your own, so they apply only to its `cause`.
+ * A client library's timeouts, lost connections, throttling and server faults get a category that is retried. Its bad
+ * logins, constraint violations and syntax errors do not. The conventions never give `CLIENT_ERROR` or `NOT_FOUND`, so
+ * S3's `NoSuchKey` is `UNKNOWN` and a policy can list it. An error with a `_tag` counts as your own, so the conventions
+ * apply only to its `cause`.
  *
  * @example
  * ```ts

@@ -23,9 +23,10 @@ export const quick: RetryPolicy = make({ maxAttempts: 2, delay: 1000, maxDelay: 
 export const patient: RetryPolicy = make({ maxAttempts: 3, delay: 5000, maxDelay: 20_000, maxJitter: 1000 })
 
 /**
- * The default waits with no end to retries, for polling. It still retries only the errors that the default does. In a
- * workflow each retry is an event, so a history is full after about six days, or 12 hours on Temporal.
- * To poll for longer, catch a `scheduleToClose` timeout and continue as new. A policy file cannot choose it.
+ * The waits of the default policy with no end to retries, for polling. It still retries only the errors that the
+ * default policy retries. In a workflow each retry is an event, so a history is full after about six days, or 12 hours
+ * on Temporal. To poll for longer, catch a `scheduleToClose` timeout and continue as new. A policy file cannot choose
+ * it.
  */
 export const forever: RetryPolicy = make(
   { maxAttempts: Number.MAX_SAFE_INTEGER },

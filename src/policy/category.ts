@@ -1,7 +1,10 @@
 import type * as Duration from "effect/Duration"
 import * as Schema from "effect/Schema"
 
-/** What a policy does with each category unless told otherwise. No list can make it retry a `never`. */
+/**
+ * What a policy does with each category unless told otherwise. No list can make a policy retry a category that is
+ * marked `never`.
+ */
 export const categoryDefaults = {
   NETWORK: "retry",
   TIMEOUT: "retry",
@@ -38,7 +41,7 @@ export interface Classification {
   readonly category: Category
   /** Names the failure within its category: `HTTP_503`, `ECONNRESET`, `LEDGER_LOCKED`. */
   readonly code: string
-  /** The least wait before a retry, where the other side asked for one. */
+  /** The least wait before a retry, where the other side asked for a wait. */
   readonly retryAfter?: Duration.Input | undefined
   /** The attempt certainly changed nothing, so even an `atMostOnce` activity may repeat it. */
   readonly noEffect?: boolean | undefined

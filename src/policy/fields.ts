@@ -76,7 +76,7 @@ const spellings: Record<keyof RetryPolicy, Spelling> = {
   nonRetryableCategories: categoryList
 }
 
-/** The fields of a policy as code gives them. Each one left out is that of `RetryPolicy.default`. */
+/** The fields of a policy as code gives them. A field that is left out has its value from `RetryPolicy.default`. */
 export interface Fields {
   /** Retries after the first try: 3 allows four executions. Cadence and Temporal count the first try; this does not. */
   readonly maxAttempts?: number | undefined

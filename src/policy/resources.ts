@@ -8,7 +8,7 @@ import type { Fields } from "./fields.ts"
 import { check, defaultPolicy, type Options, toPolicy } from "./make.ts"
 import { type RetryPolicy, RetryPolicyError } from "./policy.ts"
 
-/** The largest policy file. A larger one fails with a `RetryPolicyError`. */
+/** The largest policy file, in bytes. A larger file fails with a `RetryPolicyError`. */
 const maxBytes = 64 * 1024
 
 const refuse = (source: string, problem: string): RetryPolicyError =>

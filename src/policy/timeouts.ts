@@ -2,7 +2,7 @@ import type * as Duration from "effect/Duration"
 import * as Schema from "effect/Schema"
 import { positiveMillis } from "../internal/duration.ts"
 
-/** The four timeouts of an activity. `"Infinity"` lifts one that a definition or a default would set. */
+/** The four timeouts of an activity. `"Infinity"` lifts a timeout that a definition or a default would set. */
 export interface Timeouts {
   /**
    * Bounds the wait for a worker, from the moment an attempt is due. It is not retried. Leave it out unless you can do
@@ -29,7 +29,7 @@ export interface Timeouts {
 
 const Millis = Schema.optionalKey(Schema.Finite)
 
-/** The timeouts in force, in milliseconds. An absent one never fires. */
+/** The timeouts in force, in milliseconds. An absent timeout never fires. */
 export const ResolvedTimeouts = Schema.Struct({
   scheduleToStart: Millis,
   startToClose: Millis,
@@ -62,7 +62,7 @@ export interface Deadline {
   readonly at: number
 }
 
-/** The first timeout to come, at `Infinity` if there is none. At the same instant the wider one wins. */
+/** The first timeout to come, at `Infinity` if there is none. At the same instant the wider timeout wins. */
 export const nextDeadline = (
   timeouts: ResolvedTimeouts,
   startedAt: number,

@@ -63,8 +63,8 @@ export interface Activity<
     ) => Effect.Effect<Success | NothingDropped<Success>, unknown, R>
   ) => Handler.Handler<never, Exclude<R, Provided>, MarksOf<R>>
   /**
-   * Starts it as a job, which is a run of this activity alone, and returns once that is stored. In a workflow's body
-   * the job is a child.
+   * Starts the activity as a job, which is a run of this activity alone, and returns once the job is stored. In a
+   * workflow's body the job is a child.
    *
    * - Its result is the activity's value, its declared error or an `ActivityError`. A cancelled or terminated job fails
    *   with a `WorkflowError`.
@@ -86,8 +86,8 @@ export interface Activity<
    */
   readonly start: (payload: Payload, options?: JobOptions) => Effect.Effect<Run<Success, Error>, StartError, Starter>
   /**
-   * Starts many jobs in a few commits, and gives them in order. If one is invalid, none is stored. After any other
-   * failure some may be, so give them ids if you will try again.
+   * Starts many jobs in a few commits, and gives them in order. If one job is invalid, no job is stored. After any
+   * other failure some jobs may be stored, so give them ids if you will try again.
    *
    * @example
    * ```ts
@@ -137,7 +137,7 @@ export const superviseWith: typeof Supervise.superviseWith = (options, run) => {
   return problem === undefined ? Supervise.superviseWith(options, run) : Effect.die(new RangeError(problem))
 }
 
-/** Refuses a call that has an unknown option, unless its body began under rules that took one. */
+/** Refuses a call that has an unknown option, unless its body began under rules that accepted unknown options. */
 const checkingOptions =
   <Payload, Success, Error>({
     execute,

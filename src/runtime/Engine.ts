@@ -1,4 +1,4 @@
-/** An engine keeps runs and hands their work to workers. Which one you use is a matter of one Layer. */
+/** An engine keeps runs and hands their work to workers. One Layer chooses the engine. */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { Engine } from "./contract/service.ts"
@@ -25,7 +25,8 @@ export { StoreError } from "./model/WorkflowError.ts"
 export const layerMemory: Layer.Layer<Engine> = Layer.effect(Engine, Effect.flatMap(makeMemoryStore, makeEngine))
 
 /**
- * For a readiness probe. It is healthy while each worker in this process holds its lease and has just polled the store.
+ * The health of this process, for a readiness probe. The process is healthy while each worker in this process holds its
+ * lease and has just polled the store.
  *
  * In a process with no worker, it checks that the store answers.
  */

@@ -18,11 +18,17 @@ import { attemptIn } from "./supervisor/LiveAttempt.ts"
 
 /** Where in a feed a reader is, and which attempt has written there. */
 export interface Origin {
-  /** Pass it as `after` to go on from here. It is a short text that suits the `id` of a server-sent event. */
+  /**
+   * Pass this offset as `after` to continue reading from here. It is a short text that suits the `id` of a server-sent
+   * event.
+   */
   readonly offset: string
-  /** The same for all attempts of one call, and different for each call of the run. A job has one. */
+  /**
+   * The step of the call that wrote here. It is the same for all attempts of one call, and different for each call of
+   * the run. A job has only one step.
+   */
   readonly step: number
-  /** Counts from 1. It also rises after a handover or a resume. */
+  /** The number of the attempt, from 1. It also rises after a handover or a resume. */
   readonly attempt: number
 }
 
@@ -32,10 +38,16 @@ export interface Written<A> extends Origin {
   readonly value: A
 }
 
-/** A step that has written to a feed is being tried again. It comes before the retry's values, and also if there are none. */
+/**
+ * A step that has written to a feed is being tried again. This event comes before the retry's values, and comes even if
+ * the retry writes no value.
+ */
 export interface Retried extends Origin {
   readonly _tag: "Retried"
-  /** Keep so many of the step's first values in this feed, and discard the rest. It is 0 unless the retry goes on from a checkpoint. */
+  /**
+   * How many of the step's first values in this feed the reader should keep. Discard the rest. The count is 0 unless
+   * the retry continues from a checkpoint.
+   */
   readonly keeps: number
 }
 
@@ -44,7 +56,10 @@ export type Event<A> = Written<A> | Retried
 
 /** Where to begin reading. */
 export interface ReadOptions {
-  /** The last offset that was read, such as the header `Last-Event-ID`. Without one, or if it is empty, reading begins at the start. */
+  /**
+   * The last offset that was read, such as the header `Last-Event-ID`. If the offset is absent or empty, reading begins
+   * at the start.
+   */
   readonly after?: string | null | undefined
 }
 

@@ -74,7 +74,7 @@ export type { Consent } from "./decider/resumePoint.ts"
 
 /** Says why a run is being ended. */
 export interface EndOptions {
-  /** Kept in its history and shown in its error. */
+  /** A note that is kept in the run's history and shown in its error. */
   readonly note?: string | undefined
 }
 
@@ -101,7 +101,7 @@ const change = <A>(
     : new WorkflowError({ id, reason: { _tag: "Invalid", message: problem } })
 
 /**
- * One page of runs, newest first. For the next, pass the last run's `key` as `after`.
+ * One page of runs, newest first. For the next page, pass the last run's `key` as `after`.
  *
  * @example
  * ```ts
@@ -141,21 +141,25 @@ export const failures: Effect.Effect<ReadonlyArray<FailingActivity>, StoreError,
   failuresWithWatches
 )
 
-/** The same for the runs that have failed or timed out by no activity, with an entry for each workflow and `ownCode`. */
+/**
+ * The runs that have failed or timed out with no activity as the cause, with an entry for each workflow and `ownCode`.
+ */
 export const ownFailures: Effect.Effect<ReadonlyArray<FailingWorkflow>, StoreError, Engine> = Engine.use(
   (engine) => engine.ownFailures
 )
 
-/** Up to 100 of the failed runs that hold the line of an `inOrder` key while others wait, the longest line first. */
+/**
+ * Up to 100 of the failed runs that hold the line of an `inOrder` key while other runs wait, the longest line first.
+ */
 export const heldLines: Effect.Effect<ReadonlyArray<HeldLine>, StoreError, Engine> = Engine.use(
   (engine) => engine.heldLines ?? Effect.succeed([])
 )
 
-/** A run's status, and what it is waiting for or how it ended. Each secret in it reads `"<redacted>"`. */
+/** A run's status, and what it is waiting for or how it ended. Each secret in the description reads `"<redacted>"`. */
 export const describe = (id: string): Effect.Effect<RunDescription, WorkflowErrorOf<AccessReason>, Engine> =>
   withDeclaredReasons(Engine.use((engine) => Effect.map(engine.describe(id), hideSecrets)))
 
-/** All that has happened in a run, in order. Each secret in it reads `"<redacted>"`. */
+/** All that has happened in a run, in order. Each secret in the events reads `"<redacted>"`. */
 export const history = (id: string): Effect.Effect<ReadonlyArray<Event>, WorkflowErrorOf<AccessReason>, Engine> =>
   withDeclaredReasons(Engine.use((engine) => Effect.map(engine.history(id), hideSecrets)))
 
@@ -168,15 +172,15 @@ export const exportHistory = (
 /**
  * A run's history, and then its events as they are stored, also across `continueAsNew`. It ends with the run. The store
  * keeps the events that a follower has yet to read. A follower that may not write to the store fails if it has missed
- * any.
+ * any event.
  */
 export const follow = (id: string): Stream.Stream<Event, WorkflowErrorOf<AccessReason>, Engine> =>
   streamWithDeclaredReasons(Stream.unwrap(Engine.useSync((engine) => Stream.map(engine.follow(id), hideSecrets))))
 
 /**
- * Interrupts a run's body. Its running activities are stopped first, and its finalizers may call others. Returns once
- * the request is stored, with `false` if the run had already ended. A job that waits, or a workflow that has not begun,
- * ends at once, with no worker.
+ * Interrupts a run's body. Its running activities are stopped first, and its finalizers may call further activities.
+ * Returns once the request is stored, with `false` if the run had already ended. A job that waits, or a workflow that
+ * has not begun, ends at once, with no worker.
  *
  * @example
  * ```ts
@@ -195,7 +199,10 @@ export const cancel = (
     )
   )
 
-/** Ends a run at once, even a parked one. Its activities are stopped and no finalizer runs. `false` if it had ended. */
+/**
+ * Ends a run at once, even a parked one. Its activities are stopped and no finalizer runs. Gives `false` if the run had
+ * already ended.
+ */
 export const terminate = (
   id: string,
   options: EndOptions = {}
@@ -218,7 +225,7 @@ const endAll = Effect.fnUntraced(function* (
 })
 
 /**
- * `cancel` for every run that matches, but for those of schedules and watches themselves. An empty filter is a defect.
+ * `cancel` for every run that matches, except the own runs of schedules and watches. An empty filter is a defect.
  *
  * A run that has begun stays `running` until a worker has stopped it. Its queued steps do not start meanwhile, but its
  * children go on, so let the filter match them too.
@@ -240,8 +247,8 @@ export const terminateAll = (
 ): Effect.Effect<Repaired, StoreError, Engine> => endAll("terminate", filter, options)
 
 /**
- * Notes that an operator has dealt with a run that has failed or timed out. `failures` and `resumeAll` then leave it out. It
- * can still be resumed by its id, which undoes this. `false` if there is nothing to dismiss.
+ * Notes that an operator has dealt with a run that has failed or timed out. `failures` and `resumeAll` then leave the
+ * run out. The run can still be resumed by its id, which undoes this. `false` if there is nothing to dismiss.
  */
 export const dismiss = (id: string): Effect.Effect<boolean, WorkflowErrorOf<AccessReason>, Engine> =>
   withDeclaredReasons(change(id, undefined, (engine) => dismissWithParent(engine, id)))
@@ -255,10 +262,10 @@ export const dismissAll = (filter: DismissFilter = {}): Effect.Effect<Repaired, 
   )
 
 /**
- * A handler that starts a job or a workflow once for each ending that matches, whoever has ended the run. It is stored when
- * a worker that has it first starts, and from then on also gets the endings while no worker runs. It belongs to that
- * worker's task list. What it starts never sets it off again.
- * Throws a `RangeError` that names an invalid option.
+ * A handler that starts a job or a workflow once for each ending that matches, whoever has ended the run. The hook is
+ * stored when a worker that has it first starts, and from then on also gets the endings that happen while no worker
+ * runs. The hook belongs to that worker's task list. A run that the hook starts never sets the hook off again. Throws a
+ * `RangeError` that names an invalid option.
  *
  * The youngest live worker of the task list sets the hook's filter. Another list's hook of the same name is separate, but
  * the two never start the same job twice on one list. If a run is purged while its ending waits, only its `error` is lost.
@@ -285,7 +292,8 @@ export const hooks: Effect.Effect<ReadonlyArray<HookDescription>, StoreError, En
 )
 
 /**
- * Removes an `onEnd` that no worker has any more, by its name in `hooks`. It drops the endings that wait for it, and says how many they were.
+ * Removes an `onEnd` that no worker has any more, by its name in `hooks`. It drops the endings that wait for the hook,
+ * and gives their count.
  *
  * The hook `alerts` of the task list `billing` has the name `alerts@billing`.
  */
@@ -302,8 +310,8 @@ export const removeHook = Effect.fnUntraced(function* (name: string): Effect.fn.
 })
 
 /**
- * Removes the runs that ended at least this long ago, each in one transaction, and counts them. Their ids become free. It
- * logs how many it has kept back, as it does a run whose definition's `retention` is not over.
+ * Removes the runs that ended at least this long ago, each in one transaction, and counts them. Their ids become free.
+ * It logs how many runs it has kept back, such as a run whose definition's `retention` is not over.
  */
 export const purge = (options: { readonly olderThan: Duration.Input }): Effect.Effect<number, StoreError, Engine> =>
   Engine.use((engine) => {
@@ -366,8 +374,8 @@ export const retryNow = (id: string): Effect.Effect<boolean, WorkflowErrorOf<Acc
 
 /**
  * Drops the signal or request that has parked a run by not fitting its Schema, and lets the run go on. The reason in
- * `parked` gives its `reference`, so a repeat drops no other signal. Its key stays used, and the caller of a request gets
- * `Invalid`. `false` if the run is not parked.
+ * `parked` gives the signal's `reference`, so a repeat drops no other signal. The signal's key stays used, and the
+ * caller of a request gets `Invalid`. `false` if the run is not parked.
  */
 export const discardSignal = (
   id: string,
@@ -382,7 +390,7 @@ export const discardSignal = (
   )
 
 /**
- * `resume` for every failed run that matches. It leaves out those that are dismissed, unless the filter asks for them, and
+ * `resume` for every failed run that matches. It leaves out dismissed runs, unless the filter asks for them, and
  * refuses a child whose parent has gone on without it.
  *
  * @example
@@ -401,7 +409,8 @@ export const resumeAll = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Repaired, StoreError, Engine> {
   checkRepairFilter(filter)
   checkOptionNames("resumeAll", options, resumeAllNames)
-  // A watched file's run is resumed with its parent, which is listed later, and by then both may have failed again.
+  // A watched file's run is resumed with its parent, which is listed later, and by then both runs may have failed
+  // again.
   const seen = new Set<string | undefined>()
   return yield* repairAll({ ...filter, status: "failed", dismissed: filter.dismissed ?? false }, (run) => {
     if (seen.has(fileRunOf(run))) return Effect.succeed(false)

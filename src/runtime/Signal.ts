@@ -18,7 +18,8 @@ export interface Signal<A, P = unknown, _Name extends string = string> extends E
   /** A struct if it was declared as fields. `P` is its exact type, which an annotation may leave out. */
   readonly payloadSchema: P & Schema.Codec<A, unknown>
   /**
-   * Takes the run's oldest unread signal of this name, or waits for one. Interrupting the wait loses no signal.
+   * Takes the run's oldest unread signal of this name, or waits for such a signal. Interrupting the wait loses no
+   * signal.
    *
    * The wait never loses to a later timer while a signal is in the inbox. A backlog stays in the inbox, so a body that
    * continues as new gets through any number of signals. A cancellation passes a backlog, and so does a signal of
@@ -70,13 +71,13 @@ export const make = <const P extends PayloadSchema = Schema.Void, const Name ext
   return signal
 }
 
-/** What `receiveAny` gives for each of some signals: its name, and a value of its type. */
+/** What `receiveAny` gives for each of its signals: the signal's name, and a value of its type. */
 export type Received<S> =
   S extends Signal<infer A, unknown, infer Name> ? { readonly signal: Name; readonly value: A } : never
 
 /**
- * Takes the oldest unread one of several signals, or waits for one. Unlike a race of their `receive`s, it keeps the order
- * in which they came.
+ * Takes the oldest unread signal that has any of several names, or waits for such a signal. Unlike a race of their
+ * `receive`s, it keeps the order in which the signals came.
  *
  * @example
  * ```ts

@@ -27,13 +27,17 @@ export interface State<A, S = unknown> {
   /** A struct if it was declared as fields. `S` is its exact type, which an annotation may leave out. */
   readonly schema: S & Schema.Codec<A, unknown>
   /**
-   * Sets it in a body. That is no step: the value is stored with the run's next write, and runs in flight still replay.
-   * The value outlasts `continueAsNew`, but the body cannot read it back, so pass what the body needs in the payload.
+   * Sets the state, in a body. Setting is not a step: the value is stored with the run's next write, and runs in flight
+   * still replay. The value outlasts `continueAsNew`, but the body cannot read it back, so pass what the body needs in
+   * the payload.
    */
   readonly set: (value: A) => Effect.Effect<void, WorkflowErrorOf<ValueReason>, CurrentRun>
-  /** Its latest stored value, if the run has set one. It fails if the run does not exist. */
+  /** The state's latest stored value, if the run has set a value. It fails if the run does not exist. */
   readonly get: (runId: string) => Effect.Effect<Option.Option<A>, WorkflowErrorOf<AccessReason>, Engine>
-  /** Its value now and then newer ones, until the run ends. A value that is soon replaced may be left out, but never the last. */
+  /**
+   * The state's current value and then each newer value, until the run ends. A value that is soon replaced may be left
+   * out, but the last value never is.
+   */
   readonly changes: (runId: string) => Stream.Stream<A, WorkflowErrorOf<AccessReason>, Engine>
 }
 

@@ -39,7 +39,7 @@ export const list: Effect.Effect<ReadonlyArray<TaskListDescription>, StoreError,
 
 /** What to pause on a task list. */
 export interface PauseOptions {
-  /** The name of one activity. Without it, the whole list. */
+  /** The name of one activity. Without a name, the whole task list is paused. */
   readonly activity?: string | undefined
 }
 
@@ -55,9 +55,10 @@ const toTarget = (name: string, options: PauseOptions | undefined): PauseTarget 
 }
 
 /**
- * Holds back the attempts of a task list, or of one of its activities, until `unpause`. Once it returns, none starts on any worker,
- * so it may wait for a dead worker's lease to end. Attempts that run go on, and so do bodies and schedules. The pause of an
- * activity also holds back calls of it from other handlers on that list. It gives `false` if that pause was there already.
+ * Holds back the attempts of a task list, or of one of its activities, until `unpause`. Once `pause` returns, no such
+ * attempt starts on any worker, so `pause` may wait for a dead worker's lease to end. Running attempts continue, and so
+ * do bodies and schedules. The pause of an activity also holds back calls of it from other handlers on that list. It
+ * gives `false` if that pause was there already.
  *
  * While such an inner call waits, the outer attempt keeps its slot, and its `startToClose` and `heartbeat` timeouts
  * stand still. A timed-out run whose finalizers are held back gets their ten minutes again.
@@ -75,8 +76,8 @@ export const pause = (name: string, options?: PauseOptions): Effect.Effect<boole
   Engine.use((engine) => engine.pause(toTarget(name, options)))
 
 /**
- * Ends a pause, and gives `false` if there was none. The pause of a list and that of an activity end apart. The `scheduleToStart`
- * of each attempt that has waited begins again.
+ * Ends a pause, and gives `false` if there was no pause. The pause of a task list and the pause of an activity are
+ * ended separately. The `scheduleToStart` of each attempt that has waited begins again.
  */
 export const unpause = (name: string, options?: PauseOptions): Effect.Effect<boolean, StoreError, Engine> =>
   Engine.use((engine) => engine.unpause(toTarget(name, options)))

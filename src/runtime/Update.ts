@@ -44,14 +44,14 @@ export interface Update<Payload, Success, Error, P = unknown, S = unknown, E = u
     options?: SendOptions
   ) => Effect.Effect<Success, Error | BuiltInError, Engine>
   /**
-   * In a body, answers requests until one succeeds, and gives that answer. A defect in the handler fails `next`. Of two
-   * `next`s in a race only one request succeeds, and not always the earlier. To keep their order, use one update whose
-   * payload is a union.
+   * In a body, answers requests until a request succeeds, and gives that answer. A defect in the handler fails `next`.
+   * Of two `next`s in a race only one request succeeds, and not always the earlier request. To keep their order, use
+   * one update whose payload is a union.
    */
   readonly next: <R>(handler: Handler<Payload, Success, Error, R>) => Effect.Effect<Success, never, CurrentRun | R>
   /**
-   * In a body, answers one request at a time in the background, until the Scope closes. If that closes with success, a
-   * request that is being handled is finished first.
+   * In a body, answers one request at a time in the background, until the Scope closes. If the Scope closes with
+   * success, a request that is being handled is finished first.
    *
    * The body's result is fixed by then, and `continueAsNew` cancels that request instead. To count every request, read
    * your variables after `Effect.scoped(Effect.andThen(Add.serve(add), Effect.sleep("1 day")))`. A defect in the

@@ -68,7 +68,7 @@ export const runId: Effect.Effect<string, never, CurrentRun> = CurrentRun.useSyn
 
 /**
  * A version marker for a change to a body. It is `false` for the runs that had passed this point before the marker was
- * there, and `true` for all others. A run always gets the same answer for a name.
+ * there, and `true` for all other runs. A run always gets the same answer for a name.
  *
  * @example
  * ```ts
@@ -86,8 +86,8 @@ export const patched = (name: string): Effect.Effect<boolean, never, CurrentRun>
 export const labels: Effect.Effect<Labels, never, CurrentRun> = CurrentRun.useSync((run) => run.labels())
 
 /**
- * Adds labels to the current run, or changes them. That is no step: they are stored with the run's next write. A label
- * cannot be removed.
+ * Adds labels to the current run, or changes them. Labelling is not a step: the labels are stored with the run's next
+ * write. A label cannot be removed.
  */
 export const label = (given: Labels): Effect.Effect<void, WorkflowErrorOf<"Invalid">, CurrentRun> =>
   withDeclaredReasons(
@@ -151,15 +151,15 @@ export interface Workflow<Payload, Success, Error, P = unknown, S = unknown, E =
    */
   readonly start: (payload: Payload, options?: StartOptions) => Effect.Effect<Run<Success, Error>, StartError, Starter>
   /**
-   * Starts many runs in a few commits, and gives them in order. If one is invalid, none is stored. After any other
-   * failure some may be, so give them ids if you will try again.
+   * Starts many runs in a few commits, and gives them in order. If one start is invalid, no run is stored. After any
+   * other failure some runs may be stored, so give them ids if you will try again.
    */
   readonly startMany: (
     starts: Iterable<OneOfMany<Payload, StartOptions>>
   ) => Effect.Effect<Array<Run<Success, Error>>, StartError, Starter>
   /**
-   * Signals the run that has the id. If there is none, or it has ended, or it ends without taking the signal, a new one
-   * starts and gets it. A `key` holds for all runs that have had the id.
+   * Signals the run that has the id. If there is no such run, or the run has ended or ends without taking the signal, a
+   * new run starts and gets the signal. A `key` holds for all runs that have had the id.
    *
    * It works only outside a body. The ended run is kept under the id `ID~KEY`, where `KEY` is its unique `key`.
    */
@@ -180,12 +180,12 @@ export interface Workflow<Payload, Success, Error, P = unknown, S = unknown, E =
    */
   readonly continueAsNew: (payload: Payload) => Effect.Effect<never, WorkflowErrorOf<ValueReason>, CurrentRun>
   /**
-   * Gives it a body, which must take the same steps whenever it gets the same results.
+   * Gives the workflow a body, which must take the same steps whenever it gets the same results.
    *
    * A body may make its own `Deferred`, `Semaphore`, `Ref` and queues. `Clock`, `Random`, `Date`, `Math.random` and
-   * `crypto.randomUUID` give the run's own time and chance. Promises, callbacks, `Config` and random bytes park the
-   * run. Logs, spans and metrics are silent during a replay. Heavy computation belongs in an activity, because every
-   * replay would repeat it. A waiting body takes none of a worker's slots.
+   * `crypto.randomUUID` give the run's own time and random numbers. Promises, callbacks, `Config` and random bytes park
+   * the run. Logs, spans and metrics are silent during a replay. Heavy computation belongs in an activity, because
+   * every replay would repeat it. A waiting body takes none of a worker's slots.
    *
    * @example
    * ```ts

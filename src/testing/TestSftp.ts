@@ -40,7 +40,7 @@ export interface Failure {
   readonly hang?: boolean | undefined
 }
 
-/** The options of a real handler that a fake one takes too. */
+/** The options of a real handler that a fake handler takes too. */
 export interface Options {
   readonly onTransfer?: OnTransfer | undefined
 }
@@ -49,7 +49,7 @@ export interface Options {
 export interface TestSftp {
   /** The handler for a client. It serves every tenant alike. */
   readonly implement: (client: Sftp, options?: Options) => Handler
-  /** Puts a file there, with its folders. A path that ends in a slash makes a folder. */
+  /** Puts a file on the server, with its folders. A path that ends in a slash makes a folder. */
   readonly put: (path: string, content: string | Uint8Array) => void
   /** A file's content as UTF-8 text, if it is there. */
   readonly text: (path: string) => string | undefined
@@ -63,7 +63,7 @@ export interface TestSftp {
 const fakes = new WeakMap<TestSftp, FakeServer>()
 
 /**
- * Makes a server with these files. As on a real one, a folder must exist before a file can go in: give `"/in/": ""`.
+ * Makes a server with these files. As on a real server, a folder must exist before a file can go in: give `"/in/": ""`.
  * Watches, streams and copies between fakes work too. `upload`, `download` and their folder forms use the real disk.
  *
  * @example

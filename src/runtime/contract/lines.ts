@@ -20,9 +20,9 @@ export interface PlaceInLine extends InOrder {
      */
     readonly ahead: number
   }
-  /** Present while it is the first of its line: how many runs wait behind it. */
+  /** Present while the run is first in its line: how many runs wait behind it. */
   readonly waiting?: number
-  /** Set if it has failed or timed out, and its line waits until it is resumed, dismissed or replaced. */
+  /** Set if the run has failed or timed out. Its line then waits until the run is resumed, dismissed or replaced. */
   readonly holds?: true
   /** Present once the run has been first in its line: the time from which its timeouts count. */
   readonly dueAt?: number
@@ -34,15 +34,18 @@ export interface HeldLine extends RunSummary {
   readonly waiting: number
 }
 
-/** The error for a start that would replace the run that holds a line, and not take its place. The line would overtake it. */
+/**
+ * The error for a start that would replace the run that holds a line without taking its place. The waiting runs would
+ * overtake the new run.
+ */
 export const wouldLeaveLine = (id: string): WorkflowError =>
   alreadyExists(
     id,
     "It holds the line of its inOrder key, whose later runs would overtake this start. Start it with the same inOrder key, or resume or dismiss the run first."
   )
 
-/** At most so many held lines are listed. */
+/** The most held lines that are listed. */
 export const mostHeldLines = 100
 
-/** At most so many lines are searched for a deadlock. */
+/** The most lines that are searched for a deadlock. */
 export const mostSuspectedLines = 20

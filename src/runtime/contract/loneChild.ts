@@ -14,10 +14,13 @@ export interface EndedHistory {
   readonly outcome: Outcome
 }
 
-/** Whether a run is still to end. */
+/** Whether a run has not ended yet. */
 export const isOpen = ({ status }: RunToResume): boolean => status === "running" || status === "parked"
 
-/** Why a child has to wait for its parent, or go on with it, if that is so. `failure` is the history of a parent that has failed. */
+/**
+ * Why a child must wait for its parent or be resumed with it, or `undefined` if neither holds. `failure` is the history
+ * of a parent that has failed.
+ */
 export const whyNotAlone = (
   id: string,
   parent: RunToResume,
@@ -32,7 +35,7 @@ export const whyNotAlone = (
 
 /**
  * A parent that has gone on may have done something in its child's place, and no history shows that. So the operator
- * rules it out for each child, with `withoutParent`.
+ * must rule that out for each child, with `withoutParent`.
  */
 export const unconfirmedAlone = (parent: RunToResume | undefined): Refusal => {
   const who = parent

@@ -1,4 +1,4 @@
-// Finds and moves the runs that a worker starts by itself, as those of schedules and watches are.
+// Finds and moves the runs that a worker starts by itself: the own runs of schedules and watches.
 import * as Effect from "effect/Effect"
 import { quoted } from "../../internal/text.ts"
 import { alreadyExists } from "./requests.ts"
@@ -14,7 +14,7 @@ export const unlessMissing = <A>(
 ): Effect.Effect<A | undefined, WorkflowError, Engine> =>
   Effect.catchReason(read, "WorkflowError", "NotFound", () => Effect.undefined)
 
-/** The run that has an id, if there is one. Its secrets are not hidden, so its payload can be passed on. */
+/** The run with this id, if there is such a run. Its secrets are not hidden, so its payload can be passed on. */
 export const findRun = (id: string): Effect.Effect<RunDescription | undefined, WorkflowError, Engine> =>
   unlessMissing(Engine.use((engine) => engine.describe(id)))
 
@@ -22,20 +22,25 @@ export const findRun = (id: string): Effect.Effect<RunDescription | undefined, W
 export const findSummary = (id: string): Effect.Effect<RunSummary | undefined, WorkflowError, Engine> =>
   unlessMissing(Engine.use((engine) => engine.summary(id)))
 
-/** The error for a user's run that has the id of one of ours. It keeps that id even once it has ended, as any run does. */
+/**
+ * The error for a user's run that has the id of a schedule's or a watch's own run. Like any run, it keeps that id after
+ * it has ended.
+ */
 export const idTaken = (run: RunSummary, owner: "schedule" | "watch"): WorkflowError =>
   alreadyExists(run.id, `It is ${describeRunOf(run)}. Choose another name for the ${owner}.`)
 
 /** A schedule or a watch whose state this process cannot read, as when it lacks the key. */
 export interface Unreadable {
   readonly name: string
-  /** The reason, with its fix. */
+  /** Why the state cannot be read, and the fix. */
   readonly unreadable: string
 }
 
 const isUnreadable = (item: object): item is Unreadable => "unreadable" in item
 
-/** Fails unless every item of a list could be read. A list that left the others out would pass for a complete one. */
+/**
+ * Fails unless every item of a list could be read. A list without the unreadable items would pass for a complete list.
+ */
 export const allReadable = <A extends object>(
   plural: "schedules" | "watches",
   items: ReadonlyArray<A | Unreadable>
@@ -47,7 +52,10 @@ export const allReadable = <A extends object>(
   return new StoreError({ message, permanent: true })
 }
 
-/** Ends a run that is active on another task list, so that it can start again on this one. It says whether it did. */
+/**
+ * Ends a run that is active on another task list, so that it can start again on this task list. Says whether a run was
+ * ended.
+ */
 export const endIfElsewhere = (
   run: RunSummary | undefined,
   taskList: string

@@ -47,16 +47,16 @@ export interface UpdateRequest {
   readonly to: string
   readonly update: string
   readonly value: Schema.Json
-  /** As `requestId` gives it. */
+  /** The request's id, as `requestId` gives it. */
   readonly id: string
-  /** Whether the key in that has been made up, because the caller gave none. */
+  /** Whether the key in `id` was generated, because the caller gave no key. */
   readonly keyless: boolean
 }
 
 /** The property in which a signal's definition keeps its codec. */
 export const encoderKey = "~effect-pulse/encode"
 
-/** What sending needs of a signal. */
+/** The part of a signal's definition that sending needs. */
 export interface Encodes {
   readonly name: string
   readonly [encoderKey]: Codec
@@ -69,7 +69,7 @@ const invalid = (id: unknown, what: string, text: string | undefined): WorkflowE
   return problem === undefined ? undefined : refuse(id, { _tag: "Invalid", message: `${what} ${problem}.` })
 }
 
-/** Whether there is an engine among some services, and it encrypts what it stores. */
+/** Whether a context has an engine that encrypts what it stores. */
 export const encrypts = (context: Context.Context<never>): boolean =>
   Context.getOrUndefined(context, Engine)?.cipher !== undefined
 
@@ -80,7 +80,9 @@ const writerIn = (context: Context.Context<never>): Writer =>
     allowsSecret: () => encrypts(context)
   }
 
-/** The error for an unknown option, unless the body that gives it began under rules that took one. */
+/**
+ * The error for an unknown option. There is no error in a body that began under rules which accepted unknown options.
+ */
 export const unknownIn = (
   context: Context.Context<never>,
   id: unknown,
@@ -106,7 +108,7 @@ export const encodeFor = (
     return fiber.getRef(ChildStarter) === undefined ? outsideTransaction(id, accepted) : accepted
   })
 
-/** What a start needs of a definition. */
+/** The part of a definition that a start needs. */
 export type StartDefaults = Pick<
   WorkflowDefinition,
   "name" | "payload" | "taskList" | "timeout" | "priority" | "fairness" | "retention"
@@ -114,7 +116,10 @@ export type StartDefaults = Pick<
   Pick<RunOptions, "labels"> &
   Replies
 
-/** A debounce decides when its run begins and what becomes of an earlier run with its id, so no other option may. */
+/**
+ * A debounce decides when its run begins and what becomes of an earlier run with its id, so no other option may decide
+ * that.
+ */
 const debounceOf = (options: StartOptions): { readonly debounce?: Debounce } => {
   if (options.debounce === undefined) return {}
   if (options.id === undefined) throw new RangeError("debounce needs an id, which says which starts share a run.")
@@ -221,7 +226,7 @@ export const toJobRequest = (
     )
   })
 
-/** Encodes a request to an update. Without a key, it is one of its own. */
+/** Encodes a request to an update. Without a key, the request never counts as a repeat. */
 export const toUpdateRequest = (
   update: Pick<UpdateDefinition, "name" | "payload"> & Replies,
   to: string,
@@ -267,17 +272,20 @@ export const toSignalRequest = (
 export const alreadyExists = (id: string, message: string): WorkflowError =>
   new WorkflowError({ id, reason: { _tag: "AlreadyExists", message } })
 
-/** The error for an id that a run of another workflow has. */
+/** The error for an id that belongs to a run of another workflow. */
 const ofAnotherWorkflow = (run: RunOf & { readonly id: string }): WorkflowError =>
   alreadyExists(run.id, `It is ${describeRunOf(run)}. Choose another id.`)
 
-/** Why `startOrSignal` must leave the run that has its id alone, if so. A schedule's name is free once that is removed. */
+/**
+ * Why `startOrSignal` must leave the run with its id alone, or `undefined` if it need not. The id of a schedule is free
+ * once the schedule is removed.
+ */
 export const signalClashOf = (run: RunSummary, { workflow }: StartRequest): WorkflowError | undefined =>
   runType(run) === workflow || (run.endedAt !== undefined && [run.workflow, workflow].some(isBuiltIn))
     ? undefined
     : ofAnotherWorkflow(run)
 
-/** Why a start can neither attach to the run that has its id nor replace it, if that is so. */
+/** Why a start can neither attach to the run with its id nor replace that run, or `undefined` if it can. */
 export const clashOf = (
   run: Pick<RunSummary, "id" | "workflow" | "job" | "status">,
   request: StartRequest
@@ -286,7 +294,7 @@ export const clashOf = (
   return request.ifExists === "fail" ? alreadyExists(run.id, `Its status is ${run.status}.`) : undefined
 }
 
-/** The error for a child whose id a run has that is still running. */
+/** The error for a child whose id belongs to a run that is still running. */
 export const cannotAdopt = (id: string): WorkflowError =>
   alreadyExists(id, "It is still running, and a workflow cannot adopt a run that it has not started.")
 

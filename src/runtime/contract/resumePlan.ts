@@ -1,4 +1,4 @@
-// Which runs a resume takes up, and when it is refused. Every engine plans its resumes here.
+// Which runs a resume continues, and when a resume is refused. Every engine plans its resumes here.
 import * as Effect from "effect/Effect"
 import type { Consent, Refusal, ResumeQuestion } from "../decider/resumePoint.ts"
 import { fileRunOf } from "../model/ownRuns.ts"
@@ -9,10 +9,10 @@ import { type EndedHistory, isOpen, type RunToResume, unconfirmedAlone, whyNotAl
 export const notResumable = (id: string, refusal: Refusal): WorkflowError =>
   new WorkflowError({ id, reason: { _tag: "NotResumable", ...refusal } })
 
-/** The refusal of a run whose id another has now. */
+/** The refusal to resume a run whose id now belongs to another run. */
 export const replaced: Refusal = { message: "a new run has taken its place.", because: "replaced" }
 
-/** Where a run goes on from, in an engine's own terms. */
+/** The point from which a run continues, in an engine's own terms. */
 interface PointOfRun {
   readonly children: ReadonlyArray<{ readonly id: string }>
 }
@@ -28,7 +28,7 @@ export interface ResumeReader<Run extends RunToResume, Point extends PointOfRun,
   pointOf(run: Run, question: ResumeQuestion): Effect.Effect<Point, WorkflowError, R>
 }
 
-/** The runs that go on together, each before its descendants. */
+/** The runs that are resumed together, each before its descendants. */
 export type ResumePlan<Run, Point> = Array<{ readonly run: Run; readonly point: Point }>
 
 /** Plans the resume of the run that an operator has asked for. It changes nothing. */
@@ -74,7 +74,7 @@ export const planResume = Effect.fnUntraced(function* <Run extends RunToResume, 
     return planned
   })
 
-  // The parent of a watched file's run only puts the file away, so whoever resumes the one means both.
+  // The parent of a watched file's run only puts the file away, so a resume of the child also resumes the parent.
   const parent = yield* reader.parentOf(asked)
   const isOfFile = typeof parent === "object" && parent.status === "failed" && fileRunOf(parent) === asked.id
   return yield* plan(isOfFile ? parent : asked, false)

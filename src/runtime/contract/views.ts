@@ -12,7 +12,7 @@ import type { Labels } from "../model/labels.ts"
 /** Every status of a run. */
 export const statuses = ["running", "parked", "succeeded", "failed", "cancelled", "timedOut", "terminated"] as const
 
-/** Where a run stands. A parked run waits for code that can carry it on, or for an operator. */
+/** Where a run stands. A parked run waits for code that can continue it, or for an operator. */
 export type Status = (typeof statuses)[number]
 
 /** The latest failed attempt of an activity: the activity's name, the code of its error, and when it ended. */
@@ -22,35 +22,38 @@ export interface LastFailure {
   readonly at: number
 }
 
-/** The runs whose latest failure was one activity's, with one code. */
+/** The runs whose latest failure has the same activity and the same code. */
 export interface FailingActivity extends LastFailure {
-  /** When the first of them began to fail so. `at` is the latest failure of all. */
+  /** When the first of these runs began to fail in this way. `at` is the latest failure of all. */
   readonly since: number
-  /** How many of them are running, and how many have ended so and are not dismissed. */
+  /** How many of these runs are running, and how many have ended with this failure and are not dismissed. */
   readonly retrying: number
   readonly failed: number
   readonly timedOut: number
-  /** If it is the look of watches at their folders: up to 100 of those that fail so. */
+  /** Present if the activity lists the folders of watches: up to 100 of the watches that fail in this way. */
   readonly watches?: ReadonlyArray<FailingWatch>
 }
 
-/** The runs of one workflow that have failed or timed out by no activity, with one `ownCode`, and are not dismissed. */
+/**
+ * The runs of one workflow that have failed or timed out with the same `ownCode`, not through an activity, and are not
+ * dismissed.
+ */
 export interface FailingWorkflow extends Pick<FailingActivity, "failed" | "timedOut"> {
   readonly workflow: string
   readonly ownCode: string
-  /** When the first and the last of them ended. */
+  /** When the first and the last of these runs ended. */
   readonly since: number
   readonly at: number
 }
 
 /** A watch that cannot look at its folder. */
 export interface FailingWatch {
-  /** That of its own run. */
+  /** The id of the watch's own run. */
   readonly id: string
   readonly name: string
   readonly folder: string
   readonly taskList: string
-  /** The error of its latest look. */
+  /** The error of the watch's latest look at its folder. */
   readonly message: string
 }
 
@@ -61,19 +64,27 @@ export interface RunSummary {
   readonly key: string
   /** For a job, the name of its activity. */
   readonly workflow: string
-  /** Set if it is a job: a run of one activity, with no workflow. */
+  /** Set if the run is a job: a run of one activity, with no workflow. */
   readonly job?: true
   readonly taskList: string
   readonly status: Status
   readonly startedAt: number
   readonly endedAt: number | undefined
-  /** Present while it is retrying an activity, and once that has made it or its child fail or time out. */
+  /**
+   * Present while the run is retrying an activity, and after an activity has made the run or its child fail or time
+   * out.
+   */
   readonly lastFailure?: LastFailure
-  /** Present if it has failed or timed out with no `lastFailure`: its error's `_tag`, or a code such as `TIMED_OUT` or `DEFECT`. */
+  /**
+   * Present if the run has failed or timed out with no `lastFailure`: its error's `_tag`, or a code such as `TIMED_OUT`
+   * or `DEFECT`.
+   */
   readonly ownCode?: string
-  /** Set if it has failed or timed out, and an operator has dismissed that or a new run has taken its id. */
+  /**
+   * Set if the run has failed or timed out, and an operator has dismissed the failure or a new run has taken its id.
+   */
   readonly dismissed?: true
-  /** Present if it has an `inOrder` key. The runs of a key have the same `name`, which does not tell the key. */
+  /** Present if the run has an `inOrder` key. The runs of a key have the same `name`, which does not reveal the key. */
   readonly line?: { readonly name: string; readonly isChild: boolean }
 }
 
@@ -82,23 +93,23 @@ export interface PendingActivity {
   readonly step: number
   readonly activity: string
   readonly taskList: string
-  /** It waits out a backoff, waits for a worker, or runs. */
+  /** Whether the call waits out a backoff, waits for a worker, or runs. */
   readonly state: "backoff" | "queued" | "running"
   /** The number of the current attempt. */
   readonly attempt: number
   readonly dueAt: number
   readonly startedAt: number | undefined
   readonly worker: string | undefined
-  /** As stored, which lags by up to five seconds. */
+  /** The time of the latest stored heartbeat, which lags by up to five seconds. */
   readonly lastHeartbeatAt: number | undefined
   readonly checkpoint: Schema.Json | undefined
-  /** Present while its handler waits to call a paused activity: the name of that activity. */
+  /** The name of a paused activity, while this activity's handler waits to call it. */
   readonly pausedCall?: string
   /** The attempts that have failed so far. */
   readonly attempts: ReadonlyArray<FailedAttempt>
 }
 
-/** An attempt that has ended, of which its run has not taken note yet. */
+/** An attempt that has ended, and that is not in its run's history yet. */
 export interface ReportedAttempt extends Pick<
   PendingActivity,
   "step" | "activity" | "attempt" | "startedAt" | "worker"
@@ -109,42 +120,49 @@ export interface ReportedAttempt extends Pick<
 
 /** A run, with what it is waiting for or how it ended. Values are as their Schemas encode them. */
 export interface RunDescription extends RunSummary {
-  /** The newest, if it has continued as new. */
+  /** The run's payload. After `continueAsNew` it is the newest payload. */
   readonly payload: Schema.Json
-  /** The id of the run that started it. */
+  /** The id of the run that started this run. */
   readonly parent: string | undefined
-  /** As it was started with them, if it was. */
+  /** The priority and the fairness key, if the run was started with them. */
   readonly priority?: number
   readonly fairness?: string
-  /** Present if it was started with `inOrder`. */
+  /** Present if the run was started with `inOrder`. */
   readonly inOrder?: PlaceInLine
-  /** Present if it was started with `debounce`, until it ends. */
+  /** Present if the run was started with `debounce`, until the run ends. */
   readonly debounce?: DebounceState
-  /** Present if it has any. */
+  /** Present if the run has labels. */
   readonly labels?: Labels
-  /** Present if it has set any: the latest value of each of its states. */
+  /** The latest value of each state, if the run has set any state. */
   readonly states?: Readonly<Record<string, Schema.Json>>
-  /** Present if this process cannot decrypt it: the reason. Each of its values then says that it is encrypted. */
+  /**
+   * The reason why this process cannot decrypt the run, if it cannot. Each value of the run then only says that it is
+   * encrypted.
+   */
   readonly encrypted?: string
-  /** When its timeout passes. */
+  /** When the run's timeout passes. */
   readonly deadline: number | undefined
   readonly outcome: Outcome | undefined
-  /** Why it is parked. */
+  /** Why the run is parked. */
   readonly parked: string | undefined
-  /** Set if it is parked because it kills its workers. It then stays so until an operator releases or ends it. */
+  /** Set if the run is parked because it kills its workers. It stays parked until an operator releases or ends it. */
   readonly quarantined?: true
-  /** Set if it is being cancelled, or is parked and will be once it can go on. */
+  /** Set if the run is being cancelled, or is parked and will be cancelled once it can continue. */
   readonly cancelRequested?: true
   readonly activities: ReadonlyArray<PendingActivity>
-  /** Present if attempts have ended while the run is parked or has no worker. They are not among `activities`. */
+  /**
+   * Present if attempts have ended while the run is parked or has no worker. These attempts are not among `activities`.
+   */
   readonly reported?: ReadonlyArray<ReportedAttempt>
   readonly timers: ReadonlyArray<{ readonly step: number; readonly fireAt: number }>
-  /** Those that have not ended. */
+  /** The children that have not ended. */
   readonly children: ReadonlyArray<{ readonly step: number; readonly workflow: string; readonly id: string }>
   readonly awaitedSignals: ReadonlyArray<string>
-  /** Present if it waits for a request to any: the names of those updates. */
+  /** The names of the updates for which the run awaits a request, if there are any. */
   readonly awaitedUpdates?: ReadonlyArray<string>
-  /** Present if the Schema of any of those has a `Redacted`: each as `signal NAME` or `request NAME`. */
+  /**
+   * The awaited signals and updates whose Schemas have a `Redacted`, if any, each as `signal NAME` or `request NAME`.
+   */
   readonly awaitedSecrets?: ReadonlyArray<string>
 }
 
@@ -177,9 +195,9 @@ export interface ListOptions {
   readonly until?: DateTime.DateTime.Input | undefined
   /** Runs that ended at or after this time. No index has that time, so give a `status` too on a large store. */
   readonly endedSince?: DateTime.DateTime.Input | undefined
-  /** The `key` of the last run of the page before. */
+  /** The `key` of the last run on the previous page. */
   readonly after?: string | undefined
-  /** 100 if left out, and at most 10,000. */
+  /** The most runs on a page: 100 by default, and at most 10,000. */
   readonly limit?: number | undefined
 }
 
@@ -188,14 +206,14 @@ export type CountOptions = Omit<ListOptions, "after" | "limit">
 
 /** An `onEnd` that a worker has stored. */
 export interface HookDescription {
-  /** As in `"alerts"`, or `"alerts@billing"` if the task list of its workers is not the default one. */
+  /** The hook's name, as in `"alerts"`, or `"alerts@billing"` if its workers do not serve the default task list. */
   readonly name: string
-  /** Whether a worker that has it is alive. */
+  /** Whether a live worker has this hook. */
   readonly served: boolean
-  /** How many endings wait for it to start their runs, and when the oldest of them happened. */
+  /** How many endings wait for the hook to start their runs, and when the oldest of those endings happened. */
   readonly waiting: number
   readonly oldestAt: number | undefined
-  /** Set if it gets no more endings, because the workers have been without it for a week. */
+  /** Set if the hook gets no more endings, because no worker has had it for a week. */
   readonly retired?: true
 }
 
@@ -204,25 +222,28 @@ export const WorkerInfo = Schema.Struct({
   identity: Schema.String,
   workflows: Schema.Array(Schema.String),
   activities: Schema.Array(Schema.String),
-  /** The names of its `onEnd` handlers, if it has any. */
+  /** The names of the worker's `onEnd` handlers, if it has any. */
   hooks: Schema.optionalKey(Schema.Array(Schema.String)),
   pollers: Schema.Int,
   slots: Schema.Int,
   slotsInUse: Schema.Int,
   ratePerSecond: Schema.optionalKey(Schema.Finite),
-  /** The last time that its event loop held up the renewal of its lease: for how long, and until when. */
+  /** The latest stall of the event loop that delayed the renewal of the worker's lease: its length and its end. */
   stall: Schema.optionalKey(Schema.Struct({ millis: Schema.Finite, endedAt: Schema.Finite })),
-  /** The id of a run that it is trying apart from the others, because that may have killed its last owners. */
+  /**
+   * The id of a run that the worker has on trial, apart from other runs, because that run may have killed its last
+   * owners.
+   */
   onTrial: Schema.optionalKey(Schema.String),
-  /** Set while it runs a call that has lost a worker before. */
+  /** Set while the worker runs a call that has lost a worker before. */
   runsLostCall: Schema.optionalKey(Schema.Boolean),
   /** The ids of the runs whose attempts wait because `onTransfer` fails. */
   unreported: Schema.optionalKey(Schema.Array(Schema.String)),
-  /** The ids of the pauses that it obeys. */
+  /** The ids of the pauses that the worker obeys. */
   pauses: Schema.optionalKey(Schema.Array(Schema.String)),
-  /** How many of the tasks that it took became due in the last minute. */
+  /** How many of the tasks that the worker took became due in the last minute. */
   arrivals: Schema.Int,
-  /** How many attempts it ended in the last minute. */
+  /** How many attempts the worker ended in the last minute. */
   completions: Schema.Int
 })
 export type WorkerInfo = typeof WorkerInfo.Type
@@ -235,7 +256,7 @@ export const rateWindow = 60_000
 
 export { anyHandler } from "../model/attempt.ts"
 
-/** A worker whose lease holds. On an engine that does not know its slots, they are 0. */
+/** A worker whose lease holds. Its slot counts are 0 on an engine that does not know them. */
 export interface WorkerDescription extends Omit<WorkerInfo, "arrivals" | "completions" | "pauses"> {
   readonly lastSeenAt: number
 }
@@ -243,7 +264,7 @@ export interface WorkerDescription extends Omit<WorkerInfo, "arrivals" | "comple
 /** A task list that has a worker or work. */
 export interface TaskListName {
   readonly name: string
-  /** Whether it has a worker whose lease holds. */
+  /** Whether the task list has a worker whose lease holds. */
   readonly served: boolean
 }
 
@@ -254,9 +275,9 @@ export const Tally = Schema.Struct({
   taskList: Schema.String,
   activity: Schema.String,
   attempts: Schema.Int,
-  /** How many of them failed, by code. */
+  /** How many of the attempts failed, by code. */
   failures: Schema.Array(Schema.Struct({ code: Schema.String, count: Schema.Int })),
-  /** The longest that succeeded, in milliseconds. */
+  /** The duration of the longest attempt that succeeded, in milliseconds. */
   longest: Schema.Finite
 })
 export type Tally = typeof Tally.Type
@@ -270,7 +291,7 @@ export interface TaskListDescription {
   readonly workers: ReadonlyArray<WorkerDescription>
   /** How many attempts and runs are due and wait for a worker. */
   readonly backlog: number
-  /** How long the oldest of them has waited, in milliseconds. */
+  /** How long the oldest work in the backlog has waited, in milliseconds. */
   readonly oldestAge: number | undefined
   /** The backlog by handler. */
   readonly waiting: ReadonlyArray<{
@@ -278,9 +299,12 @@ export interface TaskListDescription {
     readonly name: string
     readonly size: number
     readonly oldestAge: number
-    /** Whether all of them have a limit. */
+    /** Whether all waiting work of this handler has a limit. */
     readonly limited: boolean
-    /** Present unless all of them have priority 3: how many have each priority, the first priority first. */
+    /**
+     * How much of the handler's waiting work has each priority, the first priority first. It is absent if all of that
+     * work has priority 3.
+     */
     readonly priorities?: ReadonlyArray<{
       readonly priority: number
       readonly size: number

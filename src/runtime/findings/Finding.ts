@@ -1,4 +1,7 @@
-/** Every cause. Of two findings about the same event, the one that comes first here is more likely the root. */
+/**
+ * Every cause. Of two findings about the same event, the finding whose cause comes first here is more likely the root
+ * cause.
+ */
 export const causes = [
   "POISON_RUN",
   "RUN_PARKED",

@@ -1,6 +1,6 @@
 /**
- * A schedule starts a workflow or a job at the times of a cron expression, or at an interval. It is itself a run, with
- * the id `schedule:NAME`, so each tick happens once however many workers have it.
+ * A schedule starts a workflow or a job at the times of a cron expression, or at an interval. The schedule is itself a
+ * run, with the id `schedule:NAME`, so each tick happens once however many workers have it.
  */
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
@@ -76,7 +76,7 @@ export const make = <Payload>(name: string, options: Options<Payload>): Handler 
   const ticker = makeTicker(schedulePrefix + name, (id, tick) =>
     start(id, Predicate.isFunction(payload) ? payload(tick) : payload)
   )
-  // A value that does not fit its Schema stops the worker now, and not each tick later.
+  // A payload that does not fit its Schema stops the worker now, instead of failing each tick later.
   const check = Predicate.isFunction(payload) ? Effect.void : Effect.suspend(() => requestOf(start(name, payload)))
   const onStart = (taskList: string) => Effect.andThen(check, install(ticker, name, { plan }, taskList))
   return combine(Effect.succeed([...ticker.handlers, atStartup(onStart)]))
@@ -114,8 +114,8 @@ export const list: Effect.Effect<
 > = withDeclaredReasons(Effect.flatMap(allSchedules, (all) => allReadable("schedules", all)))
 
 /**
- * Ends a schedule, and leaves its runs alone. What it had still to start is dropped, and counted in its own run's last
- * event. If it is among the handlers, take it out first, or the next worker brings it back.
+ * Ends a schedule, and leaves its runs alone. Its pending ticks are dropped, and counted in the last event of its own
+ * run. If the schedule is among the handlers, take it out first, or the next worker brings it back.
  */
 export const remove = Effect.fnUntraced(
   function* (name: string): Effect.fn.Return<boolean, WorkflowError, Engine> {

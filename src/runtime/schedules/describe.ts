@@ -32,31 +32,43 @@ import { isActive, readSchedule } from "./stored.ts"
 /** An active schedule, with every order that is stored. Each tick before `nextTickAt` has had its run or is `skipped`. */
 export interface Description extends CronPlan {
   readonly name: string
-  /** Its first tick that has no run yet. While it is paused, this is the tick at which it stopped. */
+  /** The first tick that has no run yet. While the schedule is paused, this is the tick at which it stopped. */
   readonly nextTickAt: number
-  /** Set while it is paused. */
+  /** Set while the schedule is paused. */
   readonly paused?: true
-  /** Set once no tick is left before its `until`. `nextTickAt` then never comes. */
+  /** Set once no tick is left before the schedule's `until`. `nextTickAt` then never comes. */
   readonly finished?: true
-  /** Set if that tick should have started its run over five seconds ago. One that waits for an earlier run is not overdue. */
+  /**
+   * Set if the tick at `nextTickAt` should have started its run over five seconds ago. A tick that waits for an earlier
+   * run is not overdue.
+   */
   readonly overdue?: true
-  /** Present while that tick, or else a backfill, waits for an earlier run: the id of that run. */
+  /** The id of an earlier run, while the next tick or a backfill waits for that run. */
   readonly waitsFor?: string
   /** Set once several ticks wait for that run, or the wait has lasted an hour. */
   readonly behind?: true
   /** Present while a run cannot be started, as when `payload` throws: its id, the time of its tick, and the error. */
   readonly failure?: { readonly id: string; readonly tick: number; readonly message: string }
-  /** Present if a process has died while it moved the schedule to this task list. It starts nothing until its next order. */
+  /**
+   * Present if a process has died while it moved the schedule to this task list. The schedule starts nothing until its
+   * next order.
+   */
   readonly movesTo?: string
   /** What is still to start: how many ticks have come, how many of a backfill are left, and the ids of triggered runs. */
   readonly pending: { readonly ticks: number; readonly backfill: number; readonly triggered: ReadonlyArray<string> }
   /** Present while a pause holds backfills: how many of their ticks wait for `unpause`. */
   readonly held?: number
-  /** How many ticks it has skipped, with the latest 100 spans of them. A backfill takes its ticks out. */
+  /**
+   * How many ticks the schedule has skipped, with the latest 100 spans of those ticks. A backfill removes the ticks
+   * that it starts.
+   */
   readonly skipped: { readonly count: number; readonly latest: ReadonlyArray<SkippedTicks> }
-  /** Set once it has skipped three times, until two ticks in a row start their runs or it is backfilled. An outage counts once. */
+  /**
+   * Set once the schedule has skipped three times, until two ticks in a row start their runs or a backfill is ordered.
+   * An outage counts once.
+   */
   readonly keepsSkipping?: true
-  /** The run of its latest tick or trigger, unless that has been purged. */
+  /** The run of the latest tick or trigger, unless that run has been purged. */
   readonly lastRun: Runs.RunSummary | undefined
 }
 
@@ -73,14 +85,14 @@ export const pendingOf = (name: string, state: State): Description["pending"] =>
   triggered: (state.due ?? []).flatMap((due) => (due.isTrigger ? firstId(name, due) : []))
 })
 
-/** How many runs that is. */
+/** How many runs a schedule has still to start. */
 export const sizeOfPending = ({ backfill, ticks, triggered }: Description["pending"]): number =>
   ticks + backfill + triggered.length
 
 /** How many runs a schedule will start although it is paused. */
 export const startsInPause = ({ held = 0, pending }: Description): number => sizeOfPending(pending) - held
 
-/** The schedule with a name, unless it has been removed or its run is not one of a schedule. */
+/** Describes the schedule with this name, unless the schedule has been removed or a user's run has its id. */
 export const describeSchedule = Effect.fnUntraced(function* (
   name: string
 ): Effect.fn.Return<Description | Unreadable | undefined, StoreError | WorkflowError, Engine> {
@@ -117,13 +129,16 @@ export const describeSchedule = Effect.fnUntraced(function* (
   }
 })
 
-/** A page of the active runs among which the schedules' own are. `scheduleOf` tells which. */
+/** A page of active runs that includes the own runs of schedules. `scheduleOf` tells which runs those are. */
 export const listOwnRuns = (
   options: Runs.ListOptions
 ): Effect.Effect<ReadonlyArray<Runs.RunSummary>, StoreError, Engine> =>
   Runs.list({ ...options, idPrefix: schedulePrefix, status: ["running", "parked"] })
 
-/** The names of the schedules that are between two task lists. A listing shows them as it does removed ones, so the newest are read. */
+/**
+ * The names of the schedules that are between two task lists. A listing shows such a schedule as removed, so the newest
+ * removed schedules are read.
+ */
 export const movingSchedules = Effect.fnUntraced(function* (
   taskList?: string
 ): Effect.fn.Return<Array<string>, StoreError, Engine> {

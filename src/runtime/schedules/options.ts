@@ -36,7 +36,7 @@ export interface Timing<Payload> extends Workflow.RunOptions {
    * refused.
    *
    * - `*`, `5`, `1-5`, `1,15`, `JAN`, `MON` and steps with `/` work as in any cron. If both the day and the weekday
-   *   name some days, a day that has either matches. In those two fields `?` means `*`.
+   *   name some days, a day that fits either field matches. In those two fields `?` means `*`.
    * - `L` is the month's last day, alone or in a list, and `MON#2` is its second Monday.
    * - A range such as `FRI-MON` may pass the end of the week.
    * - The names are `@hourly`, `@daily`, `@midnight`, `@weekly` (on Sunday), `@monthly`, `@yearly` and `@annually`.
@@ -52,8 +52,9 @@ export interface Timing<Payload> extends Workflow.RunOptions {
   /** An IANA name such as `"Europe/Berlin"`, and no abbreviation. `"UTC"` if left out. */
   readonly timeZone?: string | undefined
   /**
-   * No tick is earlier. A time with no offset is read in `timeZone`. If it is over a minute ago, the ticks from before the
-   * schedule was made need `backfill`. Among the handlers, `new Date()` means the first start of a worker, and not each.
+   * No tick is earlier. A time with no offset is read in `timeZone`. If `from` is over a minute ago, the ticks from
+   * before the schedule was made need `backfill`. Among the handlers, `new Date()` means the first start of a worker,
+   * and not each start.
    */
   readonly from?: DateTime.DateTime.Input | undefined
   /** No tick is later. A time with no offset is read in `timeZone`, and a date such as `"2026-03-31"` includes that day. */
@@ -67,8 +68,8 @@ export interface Timing<Payload> extends Workflow.RunOptions {
    */
   readonly overlap?: CronPlan["overlap"] | undefined
   /**
-   * Of the ticks that are over a minute late: start `"all"`, `"skip"` them, or start the `"latest"` unless a newer tick
-   * is due. `"latest"` by default, unless `payload` is a function.
+   * What to do with the ticks that are over a minute late: start `"all"`, `"skip"` them, or start the `"latest"` unless
+   * a newer tick is due. `"latest"` by default, unless `payload` is a function.
    */
   readonly missed?: CronPlan["missed"] | undefined
 }
@@ -92,7 +93,7 @@ const optionNames: OptionNames<Options<never>> = {
   ...runOptionNames
 }
 
-/** In milliseconds. The tick after a longer interval might be no date. */
+/** The longest interval, in milliseconds. The tick after a longer interval might not be a valid date. */
 const longestInterval = 100 * 366 * 86_400_000
 
 const toInterval = (every: Duration.Input): number => {

@@ -34,13 +34,16 @@ export const notFound = (name: string): WorkflowError =>
 export const checked = <A>(name: string, check: () => A): Effect.Effect<A, WorkflowError> =>
   Effect.try({ try: check, catch: (error) => invalid(name, messageOf(error)) })
 
-/** In bytes. A state has to fit in one payload, with room for the record of its skipped ticks. */
+/** The most bytes of a state. A state has to fit in one payload, with room for the record of its skipped ticks. */
 const mostBytes = 2_000_000
 
-/** Makes an order from the state at its time, or throws a `RangeError`. It also says how to find what the caller is told. */
+/**
+ * Makes an order from the state at the order's time, or throws a `RangeError`. It also gives the Effect that computes
+ * the caller's result.
+ */
 type Draft<A> = (state: State, at: number) => readonly [Order, Effect.Effect<A, WorkflowError, Engine>]
 
-/** Stores an order. One with a `key` is taken once. */
+/** Stores an order. An order with a `key` is taken only once. */
 export const give = <A>(name: string, draft: Draft<A>, key?: string): Effect.Effect<A, SteeringError, Engine> =>
   withDeclaredReasons(
     Effect.gen(function* () {
@@ -66,11 +69,17 @@ export const give = <A>(name: string, draft: Draft<A>, key?: string): Effect.Eff
 export const pause = (name: string): Effect.Effect<void, SteeringError, Engine> =>
   give(name, (_, at) => [{ _tag: "Pause", at }, Effect.void])
 
-/** Lets a paused schedule go on with its next tick. Those of the pause stay skipped, and `backfill` starts them. */
+/**
+ * Lets a paused schedule go on with its next tick. The ticks that came during the pause stay skipped, and `backfill`
+ * starts them.
+ */
 export const unpause = (name: string): Effect.Effect<void, SteeringError, Engine> =>
   give(name, (_, at) => [{ _tag: "Unpause", at }, Effect.void])
 
-/** Has a schedule start one run now, also while it is paused or an earlier run goes on. It gives the id that this run will have. */
+/**
+ * Makes a schedule start one run now, even while the schedule is paused or an earlier run is running. It gives the id
+ * that the new run will have.
+ */
 export const trigger = (name: string): Effect.Effect<string, SteeringError, Engine> =>
   give(name, (_, at) => [{ _tag: "Trigger", at }, Effect.succeed(triggeredId(name, at))])
 
@@ -81,13 +90,17 @@ const checkNames = (what: string, options: object, names: Record<string, true>):
 
 /** Which of a schedule's pending runs to skip. */
 export interface SkipOptions {
-  /** Only those up to this time, which is read as a schedule's `until` is. All by default. */
+  /**
+   * Skips only the runs up to this time, which is read like a schedule's `until`. By default all pending runs are
+   * skipped.
+   */
   readonly to?: DateTime.DateTime.Input | undefined
 }
 
 /**
- * Skips what a schedule has still to start: ticks that have come, backfills and triggers. It gives what that was. The ticks
- * are on record, so `backfill` can start them after all. A run that a worker is starting at that moment still starts.
+ * Skips what a schedule has still to start: ticks that have come, backfills and triggers. It gives what it has skipped.
+ * The ticks are on record, so `backfill` can start them after all. A run that a worker is starting at that moment still
+ * starts.
  */
 export const skipPending = (
   name: string,
@@ -101,11 +114,11 @@ export const skipPending = (
     return [{ _tag: "SkipPending", at, to }, Effect.succeed(skipped)]
   })
 
-/** The ticks at or after `from`, and at or before `to`. Both are read as a schedule's `from` and `until` are. */
+/** The ticks at or after `from`, and at or before `to`. The two times are read like a schedule's `from` and `until`. */
 export interface BackfillOptions {
   readonly from: DateTime.DateTime.Input
   readonly to: DateTime.DateTime.Input
-  /** Starts every tick of that time whose run is not in the store, and so repeats a run that has been purged. */
+  /** Starts every tick of the period whose run is not in the store, and so repeats a run that has been purged. */
   readonly force?: boolean | undefined
 }
 
@@ -113,8 +126,9 @@ export interface BackfillOptions {
 const mostTicks = 1000
 
 /**
- * Has a schedule start the ticks of some time that it has skipped, or that came before it was made, and gives the ids of their
- * runs. Unless `overlap` is `"allow"`, each run waits for the one before. No tick is skipped or run cancelled for them.
+ * Makes a schedule start the ticks of a period that were skipped, or that came before the schedule was made, and gives
+ * the ids of their runs. Unless `overlap` is `"allow"`, each run waits for the previous run. A backfill never causes a
+ * tick to be skipped or a run to be cancelled.
  */
 export const backfill = (
   name: string,

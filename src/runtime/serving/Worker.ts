@@ -43,8 +43,8 @@ const registryOf = <H extends Handlers>(handlers: H) =>
   Effect.tap(buildRegistry<H>([...handlers, ...builtInHandlers] as Handlers as H), checkEffect)
 
 /**
- * Runs a worker for the life of the Layer. It requires whatever its handlers do. Throws a `RangeError` that names an
- * invalid option.
+ * Runs a worker for the life of the Layer. The Layer requires the services that the handlers require. Throws a
+ * `RangeError` that names an invalid option.
  *
  * @example
  * ```ts
@@ -82,14 +82,14 @@ export interface CheckResult {
 
 /** Which runs to check. */
 export interface CheckOptions extends Pick<WorkerOptions, "taskList"> {
-  /** Is given the counts so far, after each batch of runs. */
+  /** Called with the counts so far, after each batch of runs. */
   readonly onProgress?: ((counts: Record<"checked" | "problems", number>) => Effect.Effect<void>) | undefined
 }
 
 /**
- * Says which live runs these handlers could not carry on, if they were all that a task list has. It replays each body, and
- * decodes each waiting payload, checkpoint, signal and request. It leads each body on with made-up results, to find the handlers
- * that it will need. It only reads: no activity runs, and no body's log is written.
+ * Says which live runs these handlers could not continue, if they were the only handlers on a task list. It replays
+ * each body, and decodes each waiting payload, checkpoint, signal and request. It runs each body further with made-up
+ * results, to find the handlers that the body will need. It only reads: no activity runs, and no body's log is written.
  *
  * It follows a wait both to its signal and to its timeout, but does not see a branch that only other results take.
  *

@@ -14,7 +14,10 @@ import { type Created, type Plan, PutAway, Scan, Scanned, WasPutAway } from "./m
 import { fromTemplate } from "./template.ts"
 import { makeWatcher, type Watcher } from "./watcher.ts"
 
-/** The part of a plan that stands for a client. It finds the client's settings by a call that it does not carry out. */
+/**
+ * Makes the part of a plan that stands for a client. The client's settings are read from a call that is never carried
+ * out.
+ */
 export const toStoredClient = ({
   activities,
   name,

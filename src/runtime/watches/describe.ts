@@ -21,22 +21,30 @@ export interface Description {
   readonly path: string
   readonly pattern: string
   readonly taskList: string
-  /** Set if it was made by `Watches.create`, and is not among a worker's handlers. */
+  /** Set if the watch was made by `Watches.create`, and is not among a worker's handlers. */
   readonly created?: true
   readonly paused?: true
-  /** Set if its own run has failed. It takes no file until it is created again, or a worker that has it starts. */
+  /**
+   * Set if the watch's own run has failed. The watch takes no file until it is created again, or a worker that has it
+   * starts.
+   */
   readonly stopped?: true
-  /** When it last listed its folder, if it ever has. */
+  /** When the watch last listed its folder, if it ever has. */
   readonly lastLookAt: number | undefined
-  /** Present while its looks fail, with the error of the latest, and once it has `stopped`. */
+  /** The latest error. It is present while the watch cannot list its folder, and once the watch has `stopped`. */
   readonly lastError?: { readonly at: number; readonly message: string }
-  /** Set if its next look is over a minute late, and has not failed. No worker may be serving it. */
+  /**
+   * Set if the next look at the folder is over a minute late, and has not failed. Perhaps no worker serves the watch.
+   */
   readonly overdue?: true
-  /** The files that its last good look found not ready to run: how many, and the first ten. */
+  /** The files that were not ready at the last successful look: how many, and the first ten. */
   readonly waiting: { readonly count: number; readonly first: ReadonlyArray<WaitingFile> }
-  /** Present if a file that is not ready keeps ready ones waiting, because of `inOrder`. */
+  /** Present if a file that is not ready keeps ready files waiting, because of `inOrder`. */
   readonly heldBy?: { readonly name: string; readonly since: number }
-  /** Present if a failed file keeps later ones waiting, because of `inOrder`: the run to resume or dismiss, and how many wait. */
+  /**
+   * Present if a failed file keeps later files waiting, because of `inOrder`: the run to resume or dismiss, and how
+   * many wait.
+   */
   readonly heldByRun?: { readonly id: string; readonly waiting: number }
   /** Present if files miss `pattern` only by their letter case: how many, and the first ten. */
   readonly wrongCase?: { readonly count: number; readonly first: ReadonlyArray<string> }
@@ -58,7 +66,7 @@ const lastErrorOf = ({ run }: Stored): Description["lastError"] => {
   return { at: run.endedAt!, message: `Its move to task list "${target}" was cut short. Unpause it to complete that.` }
 }
 
-/** A watch's name may have a slash in it, and a file's has none. */
+/** A watch's name may contain a slash, but a file's name never does. */
 const isOfWatch = (name: string, run: HeldLine): boolean => fileRunOf(run)?.replace(/\/[^/]*$/, "") === name
 
 const toDescription = (name: string, stored: Stored, lines: ReadonlyArray<HeldLine>, now: number): Description => {
@@ -85,7 +93,7 @@ const toDescription = (name: string, stored: Stored, lines: ReadonlyArray<HeldLi
   }
 }
 
-/** The watches that have these names, without any that has been removed. */
+/** The watches that have these names, without the removed watches. */
 export const describeWatches = Effect.fnUntraced(function* (
   names: ReadonlyArray<string>,
   now: number
@@ -118,7 +126,7 @@ const listAll = Effect.fnUntraced(function* (
 
 /**
  * The names of the active and the stopped watches, sorted. A listing shows a watch that is between two task lists as
- * removed, so the newest removed ones are read.
+ * removed, so the newest removed watches are read.
  */
 export const watchNames = Effect.fnUntraced(function* (
   taskList?: string

@@ -1,4 +1,4 @@
-// Each file gets a run of ours, which waits for the user's run and then puts the file away.
+// Each file gets a built-in run, which waits for the user's run and then puts the file away.
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { within } from "../../internal/paths.ts"
@@ -19,7 +19,10 @@ import { labelsFor } from "./label.ts"
 import { type Plan, Taken } from "./model.ts"
 import { Gone } from "./orders.ts"
 
-/** What differs between the two kinds of watches. One has it from its code, and the other from its plan. */
+/**
+ * The parts that differ between the two kinds of watches. A watch among the handlers has them from its code, and a
+ * created watch from its plan.
+ */
 export interface WatchParts {
   readonly name: string
   readonly client: WatchedClient
@@ -73,7 +76,10 @@ const putAway = Effect.fnUntraced(function* ({ client, name }: WatchParts, taken
 
 const Result = Schema.Struct({ succeeded: Schema.Boolean, movedTo: Schema.optionalKey(Schema.String) })
 
-/** Defines such a run. It fails with the user's run, so that a resume carries both on, and then puts the file away as a success. */
+/**
+ * Defines the built-in run for a file. That run fails when the user's run fails, so that a resume continues both runs
+ * and then puts the file away as a success.
+ */
 export const makeFileRun = (
   workflowName: string,
   partsOf: (plan: Plan) => WatchParts

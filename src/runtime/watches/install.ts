@@ -21,7 +21,7 @@ import { hasStopped, readWatch, stateOf, type Stored } from "./stored.ts"
 
 type Change<A = void> = Effect.Effect<A, WorkflowError, Engine>
 
-/** Where a watch's own run is to be. */
+/** Where a watch's own run is to run. */
 interface Place {
   readonly workflow: string
   readonly taskList: string
@@ -40,7 +40,9 @@ const startOrOrder = <A>(
     // The run never ends, and neither would its trace.
     .pipe(Effect.withTracerEnabled(false), apartFromHooks, Effect.asVoid)
 
-/** Signals a live run. If it has ended meanwhile, the state that was read is stale, so the caller begins `again`. */
+/**
+ * Signals a live run. If the run has ended meanwhile, the state that was read is stale, so the caller begins `again`.
+ */
 const order = <A>(name: string, signal: Signal<A>, value: A, again: () => Change): Change =>
   Effect.catchReason(signal.send(watchPrefix + name, value), "WorkflowError", "AlreadyEnded", again)
 
@@ -49,11 +51,11 @@ const readOwn = (name: string): Change<Stored | undefined> =>
     found === undefined || "state" in found ? Effect.succeed(found) : idTaken(found.run, "watch")
   )
 
-/** A run that has just been ended. If it has been purged already, what was read of it before has to do. */
+/** Reads a run that has just been ended. If the run has been purged already, the earlier reading is used. */
 const readEnded = (name: string, before: Stored): Change<Stored> =>
   Effect.map(readOwn(name), (last) => last ?? { ...before, run: { ...before.run, endedAt: before.state.at } })
 
-/** What a watch's next run begins with. It carries on the memory of the run before it, also after a removal. */
+/** The state that a watch's next run begins with. It keeps the memory of the previous run, even after a removal. */
 const firstState = Effect.fnUntraced(function* (name: string, before: Stored | undefined, plan: Plan) {
   const kept = before === undefined ? yield* findRun(memoryIdOf(name)) : undefined
   const last = before?.state ?? (kept?.workflow === watchWorkflow ? yield* stateOf(name, kept) : undefined)
@@ -63,14 +65,14 @@ const firstState = Effect.fnUntraced(function* (name: string, before: Stored | u
   return before?.isActive ? replanned(before.state, first) : { plan: first, memory, ready, at, nextScanAt: 0 }
 })
 
-/** Ends the run that keeps a removed watch's memory, unless it has the state that is to be kept. */
+/** Ends the run that keeps a removed watch's memory, unless that run has the state that is to be kept. */
 const dropMemory = Effect.fnUntraced(function* (name: string, unless?: State) {
   const kept = yield* findRun(memoryIdOf(name))
   if (kept?.workflow === watchWorkflow && kept.endedAt === undefined && !isSameData(kept.payload, unless))
     yield* Runs.terminate(kept.id, { note: "a later run has the watch's memory." })
 })
 
-/** Starts a watch's run on a task list, or gives the one that exists its new plan and moves it there. */
+/** Starts a watch's own run on a task list. If that run exists, it gets the new plan and moves to the task list. */
 export const install = Effect.fnUntraced(function* (
   name: string,
   plan: Plan,
@@ -84,7 +86,7 @@ export const install = Effect.fnUntraced(function* (
     const origin = before.run.workflow === watchWorkflow ? "was created at run time" : "is among a worker's handlers"
     return yield* alreadyExists(before.run.id, `That watch ${origin}. Remove it first, or choose another name.`)
   }
-  // It may have taken more files until it was ended.
+  // The old run may have taken more files before it was ended.
   if (yield* endIfElsewhere(before?.run, place.taskList)) before = yield* readEnded(name, before!)
   if (before !== undefined && before.run.endedAt === undefined) return yield* again()
   yield* startOrOrder(name, place, yield* firstState(name, before, plan), Planned, plan)
@@ -94,7 +96,7 @@ export const install = Effect.fnUntraced(function* (
 const notFound = (name: string): WorkflowError =>
   new WorkflowError({ id: watchPrefix + name, reason: { _tag: "NotFound" } })
 
-/** Pauses a watch, or lets it go on. If it is between two task lists, that completes its move. */
+/** Pauses a watch, or lets it go on. If the watch is between two task lists, the order completes its move. */
 export const setPaused = Effect.fnUntraced(function* (
   name: string,
   paused: boolean
@@ -107,7 +109,10 @@ export const setPaused = Effect.fnUntraced(function* (
     : startOrOrder(name, { workflow: stored.run.workflow, taskList }, stored.state, Paused, paused)
 })
 
-/** Temporal's retention removes any ended run, and no delayed one. So a removed watch's memory is a delayed run's payload. */
+/**
+ * Temporal's retention removes any ended run, but never a delayed run. So a removed watch's memory is a delayed run's
+ * payload.
+ */
 const keepMemory = Effect.fnUntraced(function* (name: string, { hasMemory, run, state: last }: Stored) {
   const state = run.endedAt === undefined ? last : { ...last, endedRun: run.key }
   yield* dropMemory(name, state)
@@ -127,7 +132,7 @@ export const remove = Effect.fnUntraced(function* (name: string): Effect.fn.Retu
   if (stored === undefined) return yield* notFound(name)
   // Only a live run can be ended for good, and any order completes a move.
   if (stored.isActive && stored.run.endedAt !== undefined) yield* setPaused(name, true)
-  // The memory is kept first as well, for Temporal, in case this process dies once the run has ended.
+  // On Temporal the memory is also saved beforehand, in case this process dies right after the run has ended.
   yield* keepMemory(name, stored)
   const wasListed = yield* hasStopped(stored.run)
     ? Engine.use((engine) => engine.dismiss(stored.run.id, stored.run.key))

@@ -19,7 +19,7 @@ import { Gone, GoneFile, type Order, ordered, Paused, Planned } from "./orders.t
 export interface Stored {
   readonly run: RunDescription
   readonly state: State
-  /** Whether it has not been removed. A run that has ended for a move to another task list is still active. */
+  /** Whether the watch has not been removed. A run that has ended for a move to another task list is still active. */
   readonly isActive: boolean
   /** Whether the run's payload remembers files, which keeps a purge from removing it. */
   readonly hasMemory: boolean
@@ -34,7 +34,10 @@ const [isState, isPlan, isGoneFile] = [Schema.is(State), Schema.is(Plan), Schema
 export const invalid = (name: string, message: string): WorkflowError =>
   new WorkflowError({ id: watchPrefix + name, reason: { _tag: "Invalid", message } })
 
-/** The state in a run's payload. It fails if there is none, because a watch without its memory would take files again. */
+/**
+ * The state in a run's payload. It fails if the payload has no state, because a watch without its memory would take
+ * files again.
+ */
 export const stateOf = (
   name: string,
   run: RunDescription,
@@ -65,7 +68,9 @@ const withoutStarted = (name: string, given: State, history: ReadonlyArray<Event
   return state
 }
 
-/** The watch with a name, also if it has been removed. If a user's run has its id, that run alone. */
+/**
+ * The watch with this name, even if it has been removed. If a user's run has the watch's id, only that run is given.
+ */
 export const readWatch = (
   name: string
 ): Effect.Effect<Stored | { readonly run: RunDescription } | undefined, WorkflowError, Engine> =>
@@ -73,7 +78,7 @@ export const readWatch = (
     const [engine, id] = [yield* Engine, watchPrefix + name]
     const run = yield* engine.describe(id)
     if (watchOf(run) === undefined) return { run }
-    // An order moves from the inbox to the history, so they are read in that order.
+    // An order moves from the inbox to the history, so the inbox is read first.
     const [inbox, history] = [yield* engine.inbox(id), yield* engine.history(id)]
     const first = history.findLast((event) => event._tag === "RunStarted" || event._tag === "ContinuedAsNew")
     const recorded = history.flatMap((event): ReadonlyArray<SignalMessage> =>

@@ -19,16 +19,19 @@ import { type Plan, type ReadyFile, State } from "./model.ts"
 import { Gone, ordered, Paused, Planned } from "./orders.ts"
 import { fromTemplate } from "./template.ts"
 
-/** The workflow of a watch's own run, with its code and that of its files' runs. */
+/** The workflow of a watch's own run, with its handlers and the handlers of its files' runs. */
 export interface Watcher {
   readonly workflow: Workflow.Workflow<State, void, never>
   readonly handlers: ReadonlyArray<Handler>
 }
 
-/** In milliseconds. An expected time waits so long for a look, and then counts as missed without one. */
+/** An expected time waits this many milliseconds for a look, and then counts as missed without a look. */
 const lookGrace = 60_000
 
-/** These keep a history short: the expected times that are settled in one go, and how often that is done beside one look. */
+/**
+ * Two bounds keep a history short: how many expected times are settled at once, and how often that is done during one
+ * look.
+ */
 const [mostSettled, mostRounds] = [20, 50]
 
 const unlessStarted = <R>(start: Effect.Effect<unknown, WorkflowError, R>) =>
@@ -50,7 +53,7 @@ const awaitLook = Effect.fnUntraced(function* (given: State) {
   return { ...state, memory: forgetting(state.memory, gone), ready: [] }
 })
 
-/** A look is retried until it works, so it shows as any failing activity does. An order cuts that short. */
+/** A look is retried until it succeeds, so its failures show like those of any activity. An order ends the retries. */
 const look = Effect.fnUntraced(function* ({ client, name }: WatchParts, { memory, plan }: State, now: number) {
   const { scan } = client.activities
   if (!(yield* CurrentRun).rules.guardsFiles) return yield* scan.execute({ plan, memory, now }, { atMostOnce: false })
@@ -61,7 +64,10 @@ const look = Effect.fnUntraced(function* ({ client, name }: WatchParts, { memory
   return yield* Effect.raceFirst(call, Signal.receiveAny([Planned, Paused]))
 })
 
-/** Settles the expected times up to one, and starts a run for each missed one. With `mayMiss` off it stops at such a time. */
+/**
+ * Settles the expected times up to `upTo`, and starts a run for each missed time. Unless `mayMiss` is set, it stops at
+ * the first missed time.
+ */
 const settle = Effect.fnUntraced(function* (watch: string, given: State, upTo: number, mayMiss: boolean) {
   let state = given
   for (let count = 0; count < mostSettled && expectedAt(state) <= upTo; count++) {
@@ -79,7 +85,7 @@ const settle = Effect.fnUntraced(function* (watch: string, given: State, upTo: n
 const afterLook = Effect.fnUntraced(function* (parts: WatchParts, given: State) {
   const began = yield* Clock.currentTimeMillis
   let state = given
-  // It does not end the look, whose waits between logins would otherwise begin anew.
+  // Settling does not end the look, because the look's waits between logins would otherwise begin anew.
   const settleBlindly = Effect.gen(function* () {
     for (let round = 0; round < mostRounds; round++) {
       yield* Effect.sleep(
@@ -107,7 +113,10 @@ export const makeWatcher = (workflowName: string, partsOf: (plan: Plan) => Watch
   const workflow = Workflow.make(workflowName, { payload: State })
   const [FileRun, fileRun] = makeFileRun(workflowName + fileSuffix, partsOf)
 
-  /** Our run joins the line, and not the user's, because only this body starts runs in the order of their files. */
+  /**
+   * The built-in run joins the line, and not the user's run, because only this body starts runs in the order of their
+   * files.
+   */
   const startRuns = ({ at, plan, ready }: State) => {
     const { name } = partsOf(plan)
     const inOrder = plan.inOrder && watchPrefix + name
