@@ -109,6 +109,7 @@ const remove = Command.make(
 
 const nextTick = (schedule: Schedules.Description): string => {
   const { behind, failure, finished, movesTo, nextTickAt, overdue, paused, timeZone } = schedule
+  if (schedule.stopped) return "stopped"
   const notes = [overdue && " (overdue)", behind && " (behind)", (failure ?? movesTo) && " (failing)"]
     .filter(Boolean)
     .join("")

@@ -28,6 +28,7 @@ const why = (name: string): Content => short(runLink(schedulePrefix + name, "Why
 
 const nextTick = (schedule: Description, now: number): Content => {
   const { behind, failure, finished, movesTo, name, nextTickAt, overdue, paused, timeZone } = schedule
+  if (schedule.stopped) return markup`<span class="badge failed">stopped</span> ${why(name)}`
   if (overdue)
     return markup`${paused && badge("paused")} ${badge("overdue")} ${local(nextTickAt, timeZone)} ${ago(nextTickAt, now)} ${why(name)}`
   const next = paused || finished ? badge(paused ? "paused" : "finished") : local(nextTickAt, timeZone)

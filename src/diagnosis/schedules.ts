@@ -8,7 +8,7 @@ import { troubled } from "../runtime/cron/trouble.ts"
 import type { Finding } from "../runtime/findings/Finding.ts"
 import { scheduleOf, schedulePrefix } from "../runtime/model/ownRuns.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
-import { describeSchedule, type Description, listOwnRuns, movingSchedules } from "../runtime/schedules/describe.ts"
+import { describeSchedule, type Description, listOwnRuns, haltedSchedules } from "../runtime/schedules/describe.ts"
 import { mostCounted } from "./attention.ts"
 import { utc } from "./narrate.ts"
 
@@ -59,7 +59,15 @@ const failing = (name: string, problem: string, fix: string): Finding => ({
   runs: [schedulePrefix + name]
 })
 
-const ofFailing = ({ failure, movesTo, name }: Description): Array<Finding> => {
+const ofFailing = ({ failure, movesTo, name, stopped }: Description): Array<Finding> => {
+  if (stopped)
+    return [
+      failing(
+        name,
+        "starts nothing, because its own run has failed.",
+        "Create it again, start a worker that has it, or run pulse schedules unpause. Dismissing that run removes the schedule."
+      )
+    ]
   if (movesTo !== undefined)
     return [
       failing(
@@ -107,7 +115,7 @@ export const ofSchedules = Effect.fnUntraced(function* (
   const runs = yield* listOwnRuns({ taskList, limit: mostCounted, ...(!labelsNeedSetup && { labels: troubled }) })
   const listed = new Set(runs.flatMap((run) => scheduleOf(run) ?? []))
   const found = yield* readSchedules(
-    name === undefined ? new Set([...listed, ...(yield* movingSchedules(taskList))]) : [name]
+    name === undefined ? new Set([...listed, ...(yield* haltedSchedules(taskList))]) : [name]
   )
   return found
     .filter((schedule) => !("unreadable" in schedule) || (!labelsNeedSetup && listed.has(schedule.name)))

@@ -48,6 +48,30 @@ onEveryStore((test) => {
     expect({ schedules: yield* Schedules.list, jobs: (yield* jobs).length }).toEqual({ schedules: [], jobs: 2 })
   })
 
+  for (const [repair, act, expected] of [
+    ["a new worker", Effect.void, [1, 2, 3]],
+    ["an order", Schedules.unpause("job"), [1, 2, 3]],
+    ["its removal", Schedules.remove("job"), [3]]
+  ])
+    test(`lists a schedule whose own run has failed, through a purge, until ${repair}`, function* () {
+      yield* brieflyServed(handlers())
+      // This stands for the schedule's workflow, and fails with the real state.
+      const Broken = Workflow.make("schedule:job", { payload: Schema.Unknown, error: Schema.String })
+      yield* Effect.andThen(Schedules.unpause("job"), Runs.terminate("schedule:job"))
+      const { payload } = yield* Runs.describe("schedule:job")
+      yield* Broken.start(payload, { id: "schedule:job", ifExists: "restartIfEnded" })
+      yield* brieflyServed([Broken.implement(() => Effect.fail("No room"))])
+      yield* Effect.andThen(until(2.5 * hour), Runs.purge({ olderThan: 0 }))
+      expect({ list: yield* Schedules.list, causes: yield* causes }).toMatchObject({
+        list: [{ name: "job", stopped: true }],
+        causes: ["SCHEDULE_FAILING", "WORKFLOW_FAILED"]
+      })
+      yield* act
+      expect((yield* Schedules.list).filter(({ stopped }) => stopped).length).toBe(repair === "a new worker" ? 1 : 0)
+      yield* Effect.andThen(startWorker(handlers()), until(3.5 * hour))
+      expect((yield* hours).map(({ tick }) => tick)).toEqual(expected)
+    })
+
   test("takes the cron of the worker that started last", function* () {
     const old = yield* startWorker(handlers({ cron: "0 0 1 * *" }))
     yield* Effect.andThen(Effect.delay(old.stop, 1.5 * hour), startWorker(handlers()))

@@ -54,3 +54,7 @@ export const fileRunOf = ({ id, job, workflow }: Run): string | undefined =>
 /** Whether a run is the runtime's own. The runs that a schedule or a watch starts for the user are not. */
 export const isOwnRun = (run: Run): boolean =>
   isBuiltIn(run.workflow) || (scheduleOf(run) ?? watchOf(run) ?? fileRunOf(run)) !== undefined
+
+/** Whether the own run of a schedule or a watch has failed, and no operator has dismissed that. It has not been removed. */
+export const hasStopped = (run: { readonly status: string; readonly dismissed?: true | undefined }): boolean =>
+  run.status === "failed" && !run.dismissed

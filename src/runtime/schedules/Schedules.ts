@@ -15,7 +15,7 @@ import { dropSkipped } from "../cron/pass.ts"
 import { advanced } from "../cron/state.ts"
 import { defaultTaskList } from "../model/definition.ts"
 import { combine, type Handler } from "../model/handler.ts"
-import { schedulePrefix } from "../model/ownRuns.ts"
+import { hasStopped, schedulePrefix } from "../model/ownRuns.ts"
 import type { StartRequest } from "../model/Starter.ts"
 import type { StoreError, WorkflowError } from "../model/WorkflowError.ts"
 import {
@@ -121,6 +121,7 @@ export const remove = Effect.fnUntraced(
   function* (name: string): Effect.fn.Return<boolean, WorkflowError, Engine> {
     const stored = yield* readSchedule(name)
     if (stored === undefined) return yield* notFound(name)
+    if (hasStopped(stored.run)) return yield* Runs.dismiss(stored.run.id)
     // Only an active run can be ended for good, and any order completes a move.
     if (stored.movesTo !== undefined) yield* pause(name)
     const now = Math.floor(yield* engineTime)

@@ -22,7 +22,7 @@ import {
 } from "../cron/state.ts"
 import { isBehind } from "../cron/trouble.ts"
 import { movesTo } from "../model/moves.ts"
-import { scheduleOf, schedulePrefix } from "../model/ownRuns.ts"
+import { hasStopped, scheduleOf, schedulePrefix } from "../model/ownRuns.ts"
 import type { StoreError, WorkflowError } from "../model/WorkflowError.ts"
 import { isReplaced } from "../model/replaced.ts"
 import * as Runs from "../Runs.ts"
@@ -54,6 +54,8 @@ export interface Description extends CronPlan {
    * next order.
    */
   readonly movesTo?: string
+  /** Set if its own run has failed. It starts nothing until its next order, and then catches up as after an outage. */
+  readonly stopped?: true
   /** What is still to start: how many ticks have come, how many of a backfill are left, and the ids of triggered runs. */
   readonly pending: { readonly ticks: number; readonly backfill: number; readonly triggered: ReadonlyArray<string> }
   /** Present while a pause holds backfills: how many of their ticks wait for `unpause`. */
@@ -109,7 +111,7 @@ export const describeSchedule = Effect.fnUntraced(function* (
   const found = yield* Effect.forEach(read, (run) => findSummary(idOf(name, run)), { concurrency: 10 })
   const waitsFor = waits && found.find((run) => run && run.endedAt === undefined)
   const [failing, held] = [state.due?.find(({ failure }) => failure), countTicks(state, ({ isHeld }) => isHeld)]
-  const isStranded = (stored.run.endedAt ?? now) < now - overdueAfter
+  const isStranded = stored.movesTo !== undefined && (stored.run.endedAt ?? now) < now - overdueAfter
   return {
     name,
     ...state.plan,
@@ -120,7 +122,8 @@ export const describeSchedule = Effect.fnUntraced(function* (
     ...(waitsFor && { waitsFor: waitsFor.id }),
     ...(waitsFor && isBehind(state, now) && { behind: true as const }),
     ...(failing && { failure: { id: firstId(name, failing), tick: failing.first, message: failing.failure!.message } }),
-    ...(isStranded && { movesTo: stored.movesTo! }),
+    ...(isStranded && { movesTo: stored.movesTo }),
+    ...(hasStopped(stored.run) && { stopped: true as const }),
     pending: pendingOf(name, state),
     ...(held > 0 && { held }),
     skipped: { count: skips.count, latest: skips.latest.map((entry) => Struct.omit(entry, ["times"])) },
@@ -136,22 +139,26 @@ export const listOwnRuns = (
   Runs.list({ ...options, idPrefix: schedulePrefix, status: ["running", "parked"] })
 
 /**
- * The names of the schedules that are between two task lists. A listing shows such a schedule as removed, so the newest
- * removed schedules are read.
+ * The names of the schedules that have stopped, or are between two task lists. A listing shows a moving schedule as
+ * removed, so the newest removed schedules are read.
  */
-export const movingSchedules = Effect.fnUntraced(function* (
+export const haltedSchedules = Effect.fnUntraced(function* (
   taskList?: string
 ): Effect.fn.Return<Array<string>, StoreError, Engine> {
-  const ended = yield* Runs.list({ taskList, idPrefix: schedulePrefix, status: "terminated", limit: 100 })
+  const filter = { taskList, idPrefix: schedulePrefix }
+  const stopped = yield* Runs.list({ ...filter, status: "failed", dismissed: false, limit: 10_000 })
+  const ended = yield* Runs.list({ ...filter, status: "terminated", limit: 100 })
   const own = ended.filter((run) => !isReplaced(run))
   const isMoving = ({ id }: Runs.RunSummary) =>
     Effect.match(findRun(id), { onSuccess: (run) => movesTo(run?.outcome) !== undefined, onFailure: () => false })
-  return (yield* Effect.filter(own, isMoving, { concurrency: 10 })).flatMap((run) => scheduleOf(run) ?? [])
+  return [...stopped, ...(yield* Effect.filter(own, isMoving, { concurrency: 10 }))].flatMap(
+    (run) => scheduleOf(run) ?? []
+  )
 })
 
 /** The names of the active schedules, sorted. */
 export const scheduleNames: Effect.Effect<Array<string>, StoreError, Engine> = Effect.gen(function* () {
-  const [names, limit] = [yield* movingSchedules(), 10_000]
+  const [names, limit] = [yield* haltedSchedules(), 10_000]
   for (let after: string | undefined; ;) {
     const page = yield* listOwnRuns({ limit, after })
     names.push(...page.flatMap((run) => scheduleOf(run) ?? []))

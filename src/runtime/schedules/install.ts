@@ -69,8 +69,8 @@ export const install = Effect.fnUntraced(function* (
   if (run !== undefined && before === undefined) return yield* idTaken(run, "schedule")
   if (before !== undefined && isActive(before)) {
     yield* refusalOf(before, ticker, order, at) ?? Effect.void
-    const moves = before.movesTo !== undefined || before.run.taskList !== taskList
-    if ("encrypted" in before && moves) return yield* invalid(id, before.encrypted)
+    const restarts = before.run.endedAt !== undefined || before.run.taskList !== taskList
+    if ("encrypted" in before && restarts) return yield* invalid(id, before.encrypted)
     // The old run may have taken more orders and ticks before it was ended.
     if (yield* endIfElsewhere(before.run, taskList)) before = yield* readSchedule(name)
   }

@@ -10,7 +10,7 @@ import { allOrdered, fromPlanned, Order } from "../cron/orders.ts"
 import { State } from "../cron/state.ts"
 import type { Event, SignalMessage } from "../model/history.ts"
 import { movesTo } from "../model/moves.ts"
-import { scheduleOf, schedulePrefix } from "../model/ownRuns.ts"
+import { hasStopped, scheduleOf, schedulePrefix } from "../model/ownRuns.ts"
 import type { WorkflowError } from "../model/WorkflowError.ts"
 import * as Signal from "../Signal.ts"
 import { apartFromHooks } from "../model/hook.ts"
@@ -29,8 +29,12 @@ export type Stored = {
   readonly movesTo: string | undefined
 } & ({ readonly state: State } | { readonly encrypted: string })
 
+/** The task list on which the next order starts a schedule's run again, if that run has failed or was ended for a move. */
+const restartsOn = ({ movesTo, run }: Stored): string | undefined => (hasStopped(run) ? run.taskList : movesTo)
+
 /** Whether a schedule has not been removed. */
-export const isActive = ({ movesTo, run }: Stored): boolean => run.endedAt === undefined || movesTo !== undefined
+export const isActive = (stored: Stored): boolean =>
+  stored.run.endedAt === undefined || restartsOn(stored) !== undefined
 
 const [isState, isOrder] = [Schema.is(State), Schema.is(Order)]
 
@@ -127,15 +131,19 @@ export const startOrOrder = (
     false
   ).pipe(apartFromHooks)
 
-/** Stores an order for an active schedule. If the schedule is between two task lists, the order completes its move. */
+/**
+ * Stores an order for an active schedule. If the schedule has stopped or is between two task lists, the order starts its
+ * run again.
+ */
 export const sendOrder = (
   name: string,
   stored: Stored,
   order: Order,
   key?: string
 ): Effect.Effect<unknown, WorkflowError, Engine> => {
-  if (stored.movesTo !== undefined && "state" in stored)
-    return startOrOrder({ ...stored.run, taskList: stored.movesTo }, stored.state, order, key)
+  const taskList = restartsOn(stored)
+  if (taskList !== undefined && "state" in stored)
+    return startOrOrder({ ...stored.run, taskList }, stored.state, order, key)
   return Effect.catchReason(Ordered.send(stored.run.id, order, { key }), "WorkflowError", "AlreadyEnded", (_, error) =>
     Effect.flatMap(readSchedule(name), (now) =>
       now !== undefined && isActive(now) ? sendOrder(name, now, order, key) : Effect.fail(error)

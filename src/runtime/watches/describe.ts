@@ -7,13 +7,13 @@ import { describeEnding } from "../contract/reporting.ts"
 import type { Engine } from "../contract/service.ts"
 import { toFailingWatch } from "../contract/watches.ts"
 import { movesTo } from "../model/moves.ts"
-import { fileRunOf, watchOf, watchPrefix } from "../model/ownRuns.ts"
+import { fileRunOf, hasStopped, watchOf, watchPrefix } from "../model/ownRuns.ts"
 import { isReplaced } from "../model/replaced.ts"
 import type { StoreError, WorkflowError } from "../model/WorkflowError.ts"
 import * as Runs from "../Runs.ts"
 import { expectedAt } from "./expected.ts"
 import type { WaitingFile } from "./model.ts"
-import { hasStopped, readWatch, type Stored } from "./stored.ts"
+import { readWatch, type Stored } from "./stored.ts"
 
 /** A watch that has not been removed, with every order that is stored. Times are in milliseconds since the epoch. */
 export interface Description {

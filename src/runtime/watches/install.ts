@@ -7,7 +7,7 @@ import { Engine } from "../contract/service.ts"
 import { watchWorkflow } from "../model/builtIn.ts"
 import { apartFromHooks } from "../model/hook.ts"
 import { movesTo } from "../model/moves.ts"
-import { watchPrefix } from "../model/ownRuns.ts"
+import { hasStopped, watchPrefix } from "../model/ownRuns.ts"
 import { memoryIdOf } from "../model/watches.ts"
 import { WorkflowError } from "../model/WorkflowError.ts"
 import * as Runs from "../Runs.ts"
@@ -17,7 +17,7 @@ import { builtInWatcher } from "./created.ts"
 import { replanned } from "./expected.ts"
 import { type Plan, State } from "./model.ts"
 import { Paused, Planned } from "./orders.ts"
-import { hasStopped, readWatch, stateOf, type Stored } from "./stored.ts"
+import { readWatch, stateOf, type Stored } from "./stored.ts"
 
 type Change<A = void> = Effect.Effect<A, WorkflowError, Engine>
 

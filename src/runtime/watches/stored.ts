@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { unlessMissing } from "../contract/ownRuns.ts"
 import { Engine } from "../contract/service.ts"
-import type { RunDescription, RunSummary } from "../contract/views.ts"
+import type { RunDescription } from "../contract/views.ts"
 import type { Event, SignalMessage } from "../model/history.ts"
 import { movesTo } from "../model/moves.ts"
 import { watchOf, watchPrefix } from "../model/ownRuns.ts"
@@ -24,9 +24,6 @@ export interface Stored {
   /** Whether the run's payload remembers files, which keeps a purge from removing it. */
   readonly hasMemory: boolean
 }
-
-/** Whether a watch's own run has failed, and no operator has dealt with that. */
-export const hasStopped = ({ dismissed, status }: RunSummary): boolean => status === "failed" && !dismissed
 
 const [isState, isPlan, isGoneFile] = [Schema.is(State), Schema.is(Plan), Schema.is(GoneFile)]
 

@@ -2,13 +2,13 @@
 // keep that run.
 import * as Effect from "effect/Effect"
 import { movesTo } from "../../model/moves.ts"
-import { scheduleOf, watchOf } from "../../model/ownRuns.ts"
+import { hasStopped, scheduleOf, watchOf } from "../../model/ownRuns.ts"
 import { isReplaced } from "../../model/replaced.ts"
 import { memoryIdOf, remembersFiles, type WatchState } from "../../model/watches.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import type { RunRow } from "../store/Store.ts"
 import { briefly } from "./calls.ts"
-import { eventsOf } from "./inspect.ts"
+import { eventsOf, summary } from "./inspect.ts"
 import type { Services } from "./services.ts"
 
 const isMoving = Effect.fnUntraced(function* (run: RunRow) {
@@ -37,12 +37,13 @@ const hasOnlyMemory = Effect.fnUntraced(function* (run: RunRow, watch: string) {
 const hasOnlyState = Effect.fnUntraced(function* (run: RunRow) {
   const watch = watchOf(run)
   if ((watch ?? scheduleOf(run)) === undefined || isReplaced(run)) return false
+  if (hasStopped(summary(run))) return true
   return (yield* isMoving(run)) || (watch !== undefined && (yield* hasOnlyMemory(run, watch)))
 })
 
 /**
- * Leaves out the ended runs that must not be purged yet: a schedule or watch that has yet to start on another task
- * list, and a run that alone knows which files a watch has taken.
+ * Leaves out the ended runs that must not be purged yet: a schedule or watch that has stopped or has yet to start
+ * on another task list, and a run that alone knows which files a watch has taken.
  */
 export const withoutOwnStates = (runs: ReadonlyArray<RunRow>): Effect.Effect<Array<RunRow>, StoreError, Services> =>
   Effect.filter(runs, (run) => Effect.map(hasOnlyState(run), (isNeeded) => !isNeeded))
