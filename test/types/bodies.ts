@@ -81,8 +81,16 @@ const putting = Flow.implement(
   })
 )
 servicesOf(Worker.layer({ handlers: [putting, shop] })).toEqualTypeOf<FileSystem.FileSystem>()
+const attaching = Step.implement(() => Effect.asVoid(Shop.post("/", { multipart: { id: 1, scan: { file: "a.pdf" } } })))
+servicesOf(Worker.layer({ handlers: [attaching, shop] })).toEqualTypeOf<FileSystem.FileSystem>()
 
 // No other worker does.
+declare const parts: NonNullable<RestClient.VerbOptions["multipart"]>
+const fromMemory = Step.implement(() => Effect.asVoid(Shop.post("/", { multipart: { scan: { content: "text" } } })))
+const maybeFromMemory = Step.implement(() => Effect.asVoid(Shop.post("/", { multipart: parts })))
+servicesOf(Worker.layer({ handlers: [fromMemory, maybeFromMemory, shop] })).toBeNever()
+export const postParts = <Parts extends RestClient.Fields>(multipart: Parts) =>
+  Effect.runPromise(Effect.provide(Shop.post("/", { multipart }), Activity.layerLocal([shop])))
 const elsewhere = Flow.implement(() => Effect.asVoid(Shop.download("/", { to: "a", taskList: "files" })))
 const copying = Flow.implement(() => Effect.asVoid(Shop.put("/", { file: Shop.file("/report") })))
 servicesOf(Worker.layer({ handlers: [downloading] })).toBeNever()

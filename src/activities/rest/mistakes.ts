@@ -79,9 +79,18 @@ export type CheckedOptions<Options, Url extends string, Given> = Inferring<Given
     | BodyOfGet<Given>
   >
 
+/** The names of the parts that are certain to be files on the worker. */
+type FileParts<Parts> = {
+  [Name in keyof Parts]: Parts[Name] extends { readonly file: string } ? Name : never
+}[keyof Parts]
+
 /** What a call with the `Given` options requires. One that names a task list uses the disk of another worker. */
 export type ExecutorFor<Given> = Given extends { readonly taskList: string }
   ? Executor
   : Given extends { readonly to: string } | { readonly file: string }
     ? DiskExecutor
-    : Executor
+    : Given extends { readonly multipart: infer Parts }
+      ? [FileParts<Parts>] extends [never]
+        ? Executor
+        : DiskExecutor
+      : Executor
