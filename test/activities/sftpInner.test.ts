@@ -177,3 +177,37 @@ it("delivers once if the worker goes just after the rename", async () => {
   }).pipe(Effect.scoped, Effect.provide([Engine.layerMemory, platform]), Effect.runPromise)
   expect({ renames: server.counts.RENAME, opened: server.counts.OPEN }).toEqual({ renames: 1, opened: 1 })
 })
+
+/** Runs a handler that loses the reply to its first rename. `deliver` gets the number of the handler's attempt. */
+const afterLostRename = async (deliver) => {
+  const server = await setUp({ RENAME: first(loseReply) }, {})
+  const send = Send.implement((_, { number }) => Effect.asVoid(deliver(number, `${server.folder}/a`)))
+  const handlers = [send, NodeSftp.implement(Partner, server.login)]
+  const error = await withHandlers(handlers, Send.execute()).catch(String)
+  return { error, file: server.text("/a") }
+}
+
+it.each([
+  { retried: "the handler", retry: undefined },
+  { retried: "the call", retry: exactly(0) }
+])(
+  "lets a handler count its rows once if the reply to the rename is lost, and $retried is retried",
+  async ({ retry }) => {
+    let counted
+    const outcome = await afterLostRename(() => {
+      counted = 0
+      const content = () => Stream.tap(rows, () => Effect.sync(() => counted++))
+      return Partner.writeStream({ path: "/a", content, retry })
+    })
+    expect({ ...outcome, counted }).toEqual({ error: undefined, file: "rows", counted: 1 })
+  }
+)
+
+it.each(Object.entries(growing))("does not pass off an unanswered %s for one with more rows", async (_, deliver) => {
+  const send = (overwrite) => afterLostRename((number, from) => deliver("row;".repeat(number), overwrite, from))
+  expect(await send(true)).toEqual({ error: undefined, file: "row;row;" })
+  expect(await send(false)).toEqual({
+    error: expect.stringContaining("with 4 bytes, and its content now has 8"),
+    file: "row;"
+  })
+})

@@ -40,6 +40,19 @@ it.each([`${error("InternalError")}\n`, "   "])(
   }
 )
 
+it("finds the object of a server that forgets the upload while it still joins the parts", async () => {
+  let mark
+  const { count, options } = await bucket((kind, number, { headers }) => {
+    mark ??= headers["x-amz-meta-pulse-delivery"]
+    if (kind === "complete") return [504, error("GatewayTimeout")]
+    if (kind === "listParts") return [404, error("NoSuchUpload")]
+    const object = { etag: "o", "content-length": 4, "x-amz-meta-pulse-delivery": mark }
+    return kind === "HEAD" && number > 4 && [200, "", object]
+  })
+  expect(await withDrop(options, write)).toEqual({ bytes: 4 })
+  expect({ parts: count("part 1"), completions: count("complete") }).toEqual({ parts: 1, completions: 1 })
+})
+
 it("begins a new upload after a conflict, as AWS requires", async () => {
   const { count, options } = await bucket((kind, _, { url }) => {
     if (kind === "begin") return [200, usual.begin[1].replace("1", count("begin"))]

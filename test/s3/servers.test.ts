@@ -120,7 +120,7 @@ describe.each([rclone, seaweedfs])("$name", (kind) => {
       return "cut"
     })
     expect((await errorOf(run(Drop.write({ path: "expired", content: "x", retry }), proxy))).code).toBe(
-      "OUTCOME_UNKNOWN"
+      "DELIVERY_UNKNOWN"
     )
   })
 
@@ -172,7 +172,7 @@ describe.each([rclone, seaweedfs])("$name", (kind) => {
       return [200, "InternalError"]
     })
     expect((await errorOf(run(Drop.write({ path: "dropped", content: "x", retry }), proxy))).code).toBe(
-      "OUTCOME_UNKNOWN"
+      "DELIVERY_UNKNOWN"
     )
   })
 
