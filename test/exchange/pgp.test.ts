@@ -2,11 +2,14 @@
 import { randomBytes } from "node:crypto"
 import { existsSync, readdirSync, readFileSync, readlinkSync } from "node:fs"
 import { Cause, Effect, Redacted, Stream } from "effect"
-import { Activity, Classification } from "effect-pulse"
+import { Activity, Classification, Sftp } from "effect-pulse"
 import * as Pgp from "effect-pulse/Pgp"
+import { TestSftp } from "effect-pulse/testing"
 import * as OpenPgp from "openpgp"
 import { afterAll, beforeAll, expect, it } from "vitest"
+import { withHandlers } from "../support/clients.ts"
 import { folderWith } from "../support/files.ts"
+import { exactly } from "../support/world.ts"
 import { startGpg } from "./gpg.ts"
 
 const MiB = 1024 * 1024
@@ -389,4 +392,24 @@ it("stops at maxBytes of content, without reading far ahead in a compressed file
 it("reads keys whose line breaks are escaped, as in an environment variable", async () => {
   const [key, signedBy] = [String(keys.key).replaceAll("\n", "\\n"), String(keys.signedBy).replaceAll("\n", "\\r\\n")]
   expect(await read(sent(), { key, signedBy })).toBe(text)
+})
+
+it("lets a retried handler recognise its delivery by the content, although the encrypted size differs", async () => {
+  const [Bank, Send] = [Sftp.make("bank"), Activity.make("Send", { retry: exactly(0) })]
+  const deliveredAfter = async (second) => {
+    const server = TestSftp.make()
+    const send = Send.implement((_, { number }) => {
+      // A signature is a byte shorter only by chance, so armor stands in for that.
+      const encrypt = Pgp.encrypt({ to: partner.publicKey, armor: number > 1 })
+      const content = Stream.make(number === 1 ? "row;" : second).pipe(Stream.encodeText, encrypt)
+      const end = number === 1 ? Effect.fail({ status: 503 }) : Effect.void
+      return Effect.andThen(Bank.writeStream({ path: "/a", content, overwrite: true }), end)
+    })
+    await withHandlers([send, server.implement(Bank)], Send.execute())
+    return server.text("/a").startsWith("-----BEGIN") ? "second" : "first"
+  }
+  expect({ same: await deliveredAfter("row;"), longer: await deliveredAfter("row;row;") }).toEqual({
+    same: "first",
+    longer: "second"
+  })
 })

@@ -4,6 +4,7 @@
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import * as OpenPgp from "openpgp"
+import { withoutCountingAdded } from "../contentSize.ts"
 import { spool } from "../spool.ts"
 import { through } from "./bridge.ts"
 import { checkSigns, checkUsable, readKeys, readPrivateKeys, settings } from "./keys.ts"
@@ -85,6 +86,8 @@ export const encrypt = (options: EncryptOptions): Stage => {
   }))
   return (input) =>
     Stream.unwrap(
-      Effect.map(keys, (keyring) => through(input, (bytes) => seal(bytes, keyring, options.armor === true)))
+      Effect.map(keys, (keyring) =>
+        withoutCountingAdded(input, (plain) => through(plain, (bytes) => seal(bytes, keyring, options.armor === true)))
+      )
     )
 }

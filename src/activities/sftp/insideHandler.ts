@@ -6,6 +6,7 @@ import type * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import type { Attempt } from "../../runtime/model/attempt.ts"
 import { forgetFinished, onceAcrossRetries } from "../../runtime/supervisor/innerRecords.ts"
+import { measured } from "../contentSize.ts"
 import type { Transferred } from "../transfer/calls.ts"
 import type { Destination } from "../transfer/checkpoint.ts"
 import { downloadOnce } from "../transfer/downloadOnce.ts"
@@ -43,6 +44,14 @@ const outcomes: { readonly [Name in keyof Definitions]?: Outcome } = {
   remove: "nothing"
 }
 
+/** The size of each `writeStream` call's content, once one of the call's own attempts has read it to its end. */
+const sizesRead = new WeakMap<Supply<unknown>, number>()
+
+const notingSize = (supply: Supply<unknown>): Supply<unknown> => ({
+  ...supply,
+  from: (offset) => measured(supply.from(offset), (size) => sizesRead.set(supply, offset + size))
+})
+
 /**
  * The size of the content that a retried handler passes to a finished call. The bytes cannot be compared, since they
  * differ each time that a file is encrypted. A stream is always read to its end, because the handler may count or check
@@ -55,10 +64,14 @@ const sizeNow = Effect.fnUntraced(function* (
 ) {
   if (operation === "upload") return (yield* ifAllowed((yield* localVolume).stat(from as string)))?.size
   if (operation !== "writeStream") return undefined
-  const sizes = Stream.mapEffect((content as Supply<unknown>).from(0), ({ length }) =>
-    Effect.as(attempt.heartbeat(), length)
+  const supply = content as Supply<unknown>
+  if (sizesRead.has(supply)) return sizesRead.get(supply)
+  let size: number | undefined
+  yield* Stream.runForEach(
+    measured(supply.from(0), (whole) => (size = whole)),
+    () => attempt.heartbeat()
   )
-  return yield* Stream.runSum(sizes)
+  return size
 })
 
 /**
@@ -100,10 +113,12 @@ export const insideHandler = <R>(
     outcome === "nothing"
       ? [subjectOf("file"), subjectOf("folder"), ...parts.map((_, depth) => subjectOf("folder", depth))]
       : [subjectOf("nothing")]
+  const asked =
+    operation === "writeStream" ? { ...payload, content: notingSize(payload.content as Supply<unknown>) } : payload
   const change = Effect.flatMap(forgetFinished(attempt, undone), (restore) =>
     // The removal runs without `ifExists`, because only then does it report that there was no file, and so no delivery
     // to forget.
-    Effect.catchIf(work(ifExists ? { ...payload, ifExists: false } : payload), isMissing, (error) =>
+    Effect.catchIf(work(ifExists ? { ...asked, ifExists: false } : asked), isMissing, (error) =>
       ifExists ? restore : Effect.andThen(restore, Effect.fail(error))
     )
   )
@@ -112,8 +127,9 @@ export const insideHandler = <R>(
     // With its checkpoint, a removal that has found no file would succeed the next time.
     resumes: outcome !== "nothing",
     keep: (result) => Effect.succeed((result ?? null) as Schema.Json),
-    recall: Effect.fnUntraced(function* (kept: Schema.Json) {
-      const [size, sent] = [yield* sizeNow(operation, payload, attempt), (kept as Transferred | null)?.bytes]
+    size: () => sizesRead.get(payload.content as Supply<unknown>),
+    recall: Effect.fnUntraced(function* (kept: Schema.Json, sent = (kept as Transferred | null)?.bytes) {
+      const size = yield* sizeNow(operation, payload, attempt)
       if (size === undefined || size === sent) return Option.some(kept ?? undefined)
       return destination!.overwrite ? Option.none() : yield* sentOther(destination!.to, sent!, size)
     })

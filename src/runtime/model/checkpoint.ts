@@ -25,6 +25,8 @@ export type InnerRecord = {
   readonly subject: string
   readonly checkpoint?: Schema.Json
   readonly result?: Schema.Json
+  /** The size of a stream's content, once the call has read all of it. */
+  readonly size?: number
 }
 
 /** The records of an attempt's inner calls, by a hash of their keys. */

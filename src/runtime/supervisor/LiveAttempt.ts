@@ -159,6 +159,12 @@ export class LiveAttempt implements Attempt {
     return this.#given
   }
 
+  /** Drops every checkpoint so far, so that the work starts over. */
+  forgetCheckpoints(): void {
+    this.earlierCheckpoint = this.#given = Option.none()
+    this.sent = undefined
+  }
+
   get writes(): Writes {
     return (this.#writes ??= new Writes(this.outer?.writes))
   }

@@ -31,8 +31,10 @@ export interface Remembering<A, Kept extends Schema.Json, E, R> {
   readonly resumes: boolean
   /** What to keep of the call's result. With `undefined`, a retry makes the call again. */
   readonly keep: (result: A) => Effect.Effect<Kept | undefined, E, R>
+  /** The size of the call's content, once the call has read all of it. It is kept with the checkpoints and the result. */
+  readonly size?: () => number | undefined
   /** The result that a retry gets, or `None` if the call must be made again. */
-  readonly recall: (kept: Kept) => Effect.Effect<Option.Option<A>, E, R>
+  readonly recall: (kept: Kept, size: number | undefined) => Effect.Effect<Option.Option<A>, E, R>
 }
 
 /** Runs an attempt's `work`, unless an earlier attempt of the activity around it has finished this call. */
@@ -48,13 +50,17 @@ export const onceAcrossRetries = <Checkpoint, A, Kept extends Schema.Json, E, R>
   const earlier = records.get(key)
   const store = (record: Omit<InnerRecord, "subject">, flush: boolean): Effect.Effect<void> => {
     const isNew = !records.has(key)
-    records.set(key, { subject, ...record })
+    const size = how.size?.() ?? records.get(key)?.size
+    records.set(key, { subject, ...record, ...(size !== undefined && { size }) })
     // Measuring the records for each call would take longer than a small transfer.
     if (isNew && records.size % 16 === 0) makeRoom(records)
     return outermost.heartbeat(undefined, { flush })
   }
   const resume = (): Effect.Effect<A, E, R> => {
-    live.earlierCheckpoint = Option.orElse(live.earlierCheckpoint, () => Option.fromUndefinedOr(earlier?.checkpoint))
+    const { checkpoint, result } = records.get(key) ?? {}
+    // A finished call that is made again must not continue from the checkpoint with which it finished.
+    if (result !== undefined) live.forgetCheckpoints()
+    live.earlierCheckpoint = Option.orElse(live.earlierCheckpoint, () => Option.fromUndefinedOr(checkpoint))
     live.onCheckpoint = (checkpoint, flush) => store({ checkpoint: checkpoint as Schema.Json }, flush)
     // The call's clean-up acts on its last checkpoint, so a retry must not find an older checkpoint.
     return Effect.onError(work(), () => outermost.heartbeat(undefined, { flush: true }))
@@ -62,8 +68,18 @@ export const onceAcrossRetries = <Checkpoint, A, Kept extends Schema.Json, E, R>
   const run = Effect.tap(Effect.suspend(how.resumes ? resume : work), (result) =>
     Effect.flatMap(how.keep(result), (kept) => (kept === undefined ? Effect.void : store({ result: kept }, true)))
   )
-  if (earlier?.result === undefined) return run
-  return Effect.flatMap(how.recall(earlier.result as Kept), Option.match({ onSome: Effect.succeed, onNone: () => run }))
+  const recall = (kept: Schema.Json): Effect.Effect<A, E, R> =>
+    Effect.flatMap(
+      how.recall(kept as Kept, records.get(key)?.size),
+      Option.match({ onSome: Effect.succeed, onNone: () => run })
+    )
+  if (earlier?.result !== undefined) return recall(earlier.result)
+  if (earlier?.checkpoint === undefined) return run
+  // A resumed call may only have confirmed the work of an earlier attempt, so its result needs the same check.
+  return Effect.flatMap(run, (result) => {
+    const kept = records.get(key)?.result
+    return kept === undefined ? Effect.succeed(result) : recall(kept)
+  })
 }
 
 /**

@@ -48,9 +48,8 @@ const checkCompleted = Effect.fnUntraced(function* (transfer: Transfer, target: 
   const probe = { number: 1, bytes: new Uint8Array(1), beat: Effect.void }
   if (owner !== "other" && witness !== undefined && (yield* ifAllowed(uploads.putPart(to, witness, probe)))) return
   const message = `The server no longer has the upload of ${JSON.stringify(to)}, and has not said whether it completed it. Ask the receiver whether the object came, and send it in a new run if it did not.`
-  // The server may still be joining the parts, so a resumed run may yet find the object. By default no policy retries
-  // this code.
-  return yield* new FileError({ category: "SERVER_ERROR", code: "OUTCOME_UNKNOWN", path: to, message })
+  // The server may still be joining the parts. A retry only looks for the object again, and never sends it twice.
+  return yield* new FileError({ category: "SERVER_ERROR", code: "DELIVERY_UNKNOWN", path: to, message })
 })
 
 /** A server may drop an upload as it fails to complete it, so after such a failure the witness proves nothing. */
