@@ -6,7 +6,7 @@ import { Engine, type EngineService, type Starter, traced, useStarter } from "..
 import { requestOf, toStoredStart } from "../runtime/contract/storedStart.ts"
 import type { SignalRequest, StartRequest } from "../runtime/model/Starter.ts"
 import { WorkflowError } from "../runtime/model/WorkflowError.ts"
-import type { Request, StoredSignal } from "./rows.ts"
+import type { OutboxRequest, StoredSignal } from "./rows.ts"
 import type { OutboxService } from "./service.ts"
 import { toNewRow } from "./values.ts"
 
@@ -24,7 +24,7 @@ const requestTo = <R extends StartRequest | SignalRequest>(engine: EngineService
 const addRow = Effect.fnUntraced(function* (
   { add, engine, newId }: OutboxService,
   run: string,
-  request: (row: string) => Request
+  request: (row: string) => OutboxRequest
 ) {
   yield* Effect.mapError(engine.checkKey ?? Effect.void, ({ message }) => invalid(run, message))
   const id = newId()

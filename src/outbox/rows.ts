@@ -19,7 +19,7 @@ export const StoredSignal = Schema.Struct({
 export type StoredSignal = typeof StoredSignal.Type
 
 /** What a row asks for. This is a stored shape: add optional keys, and change none. */
-export const Request = Schema.Union([
+export const OutboxRequest = Schema.Union([
   Schema.TaggedStruct("Start", {
     ...StoredStart.fields,
     trace: Schema.optionalKey(Trace),
@@ -30,14 +30,14 @@ export const Request = Schema.Union([
   }),
   Schema.TaggedStruct("Signal", StoredSignal.fields)
 ])
-export type Request = typeof Request.Type
+export type OutboxRequest = typeof OutboxRequest.Type
 
 /** What every row has. */
 export interface Row {
   readonly id: string
   /** The id of the row's run. */
   readonly run: string
-  /** A `Request` as JSON, which is encrypted if the engine encrypts. */
+  /** An `OutboxRequest` as JSON, which is encrypted if the engine encrypts. */
   readonly request: string
 }
 

@@ -10,7 +10,7 @@ import { lineOf } from "../runtime/model/line.ts"
 import { refuseSealed } from "../runtime/model/sealed.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
 import { appColumn } from "./appColumn.ts"
-import { type NewRow, Request, type Row } from "./rows.ts"
+import { type NewRow, OutboxRequest, type Row } from "./rows.ts"
 import { idOfOutbox } from "./schema.ts"
 
 /** What decrypts rows. */
@@ -19,7 +19,7 @@ export type Reader = Pick<EngineService, "cipher">
 const placeOf = (run: string): string => `request ${run}`
 
 /** The row that stores a request. */
-export const toNewRow = ({ cipher }: Reader, id: string, run: string, request: Request): NewRow => {
+export const toNewRow = ({ cipher }: Reader, id: string, run: string, request: OutboxRequest): NewRow => {
   const [json, inOrder] = [JSON.stringify(request), request._tag === "Start" ? request.inOrder : undefined]
   return {
     id,
@@ -30,10 +30,10 @@ export const toNewRow = ({ cipher }: Reader, id: string, run: string, request: R
   }
 }
 
-const decode = Schema.decodeUnknownSync(Schema.fromJsonString(Request))
+const decode = Schema.decodeUnknownSync(Schema.fromJsonString(OutboxRequest))
 
 /** Reads what a row asks for. Throws if it cannot be decrypted or decoded. */
-export const requestOfRow = ({ cipher }: Reader, { id, request, run }: Row): Request =>
+export const requestOfRow = ({ cipher }: Reader, { id, request, run }: Row): OutboxRequest =>
   decode(refuseSealed(cipher?.open(request, id, placeOf(run)) ?? request))
 
 /** The requests in the table with this name. The name must have passed `checkTable`. */

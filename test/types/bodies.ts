@@ -93,6 +93,10 @@ export const postParts = <Parts extends RestClient.Fields>(multipart: Parts) =>
   Effect.runPromise(Effect.provide(Shop.post("/", { multipart }), Activity.layerLocal([shop])))
 const elsewhere = Flow.implement(() => Effect.asVoid(Shop.download("/", { to: "a", taskList: "files" })))
 const copying = Flow.implement(() => Effect.asVoid(Shop.put("/", { file: Shop.file("/report") })))
+declare const [taskList, untyped]: [string | undefined, ReturnType<typeof JSON.parse>]
+const perhapsElsewhere = Flow.implement(() => Effect.asVoid(Shop.download("/", { to: "a", taskList })))
+const unknownCall = Flow.implement(() => Effect.asVoid(Shop.get("/", untyped)))
+servicesOf(Worker.layer({ handlers: [perhapsElsewhere, unknownCall, shop] })).toBeNever()
 servicesOf(Worker.layer({ handlers: [downloading] })).toBeNever()
 servicesOf(Worker.layer({ handlers: [elsewhere, copying, shop] })).toBeNever()
 handlers satisfies Array<Worker.Handler<RestClient.RestError>>

@@ -56,13 +56,10 @@ NodeSftp.implement(Bank, (tenant) => ({ ...login, username: tenant }))
 // @ts-expect-error The jump host has none.
 NodeSftp.implement(Bank, { ...login, hostKey, via: login })
 
-// A watch has a sign that a file is ready.
-declare const marker: string | undefined
-Bank.watch("inbox", { ...inbox, ready: { marker, stableFor: marker ? undefined : "1 minute" } })
-// @ts-expect-error
-Drop.watch("inbox", { ...inbox, ready: {} })
-// @ts-expect-error
-Watches.create("inbox", { client: Bank, path: "/out", workflow: Flow, ready: {} })
+// A watch's signs of a complete file may come from settings in which each is optional.
+declare const ready: { readonly stableFor?: number; readonly marker?: string }
+Bank.watch("inbox", { ...inbox, ready })
+Watches.create("inbox", { client: Bank, path: "/out", workflow: Flow, ready })
 
 // A listing takes the options of any call, and bounds its entries too.
 declare const ofAnyCall: Activity.CallOptions

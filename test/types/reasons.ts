@@ -49,3 +49,11 @@ Effect.catchReason(Flow.start(), "WorkflowError", "TimedOut", () => Effect.void)
 const sent: Effect.Effect<void, Workflow.WorkflowError, Engine.Starter> = Note.send("a")
 Flow.implement(() => Effect.andThen(Flow.start(), Note.send("a")))
 Schedules.create("a", { cron: "@daily", workflow: { name: "Flow", start: () => Effect.andThen(sent, Flow.start()) } })
+
+// The compiler infers one error for a callback. If its branches have different reasons, `Effect.gen` joins them.
+declare const isNew: boolean
+Effect.flatMap(Effect.void, () =>
+  Effect.gen(function* () {
+    yield* isNew ? Flow.start() : Note.send("a")
+  })
+)

@@ -84,8 +84,8 @@ type FileParts<Parts> = {
   [Name in keyof Parts]: Parts[Name] extends { readonly file: string } ? Name : never
 }[keyof Parts]
 
-/** What a call with the `Given` options requires. One that names a task list uses the disk of another worker. */
-export type ExecutorFor<Given> = Given extends { readonly taskList: string }
+/** What a call with the `Given` options requires. A call that may name a task list may use another worker's disk. */
+export type ExecutorFor<Given> = "taskList" extends keyof Given
   ? Executor
   : Given extends { readonly to: string } | { readonly file: string }
     ? DiskExecutor

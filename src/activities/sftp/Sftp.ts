@@ -59,7 +59,7 @@ export type { OnTransfer, TransferRecord } from "../transfer/audit.ts"
 export type { OnProgress, Progress } from "../transfer/Transfer.ts"
 export type { FileInfo, FileVersion } from "../transfer/Volume.ts"
 export type * from "./options.ts"
-export type { AfterRun, Readiness, ReadySigns, WatchOptions } from "../watch/options.ts"
+export type { AfterRun, Readiness, WatchOptions } from "../watch/options.ts"
 
 /** The activities for one server. */
 export interface Sftp extends Watchable {

@@ -37,7 +37,7 @@ export type { WaitingFile } from "../../runtime/watches/model.ts"
 export type { WatchTarget } from "../../runtime/watches/template.ts"
 export type { Watchable, WatchedClient } from "./client.ts"
 export type { ExpectOptions } from "./expect.ts"
-export type { AfterRun, FolderWatchOptions, Readiness, ReadySigns } from "./options.ts"
+export type { AfterRun, FolderWatchOptions, Readiness } from "./options.ts"
 
 /** The options of a watch that is created at run time. */
 export interface CreateOptions extends FolderWatchOptions {

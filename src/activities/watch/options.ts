@@ -13,8 +13,8 @@ import { hasPlace, NamePattern } from "../transfer/names.ts"
 import { Path } from "../transfer/Volume.ts"
 import { checkExpect, type ExpectOptions } from "./expect.ts"
 
-/** The signs that a file is complete. */
-export interface ReadySigns {
+/** How to tell that a file is complete. At least one sign must be given. If both are, both must hold. */
+export interface Readiness {
   /**
    * How long the file must have kept its size and time, which must exceed any pause of its sender. Give 0 for a sender
    * that renames its files into place.
@@ -27,10 +27,6 @@ export interface ReadySigns {
    */
   readonly marker?: string | undefined
 }
-
-/** How to tell that a file is complete. At least one sign must be given. If both are, both must hold. */
-export type Readiness = ReadySigns &
-  ({ readonly stableFor: Duration.Input | undefined } | { readonly marker: string | undefined })
 
 /**
  * What becomes of a file once its run has ended. Only the run's own version is touched. A missing folder is made, and a
