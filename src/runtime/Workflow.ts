@@ -20,7 +20,7 @@ import type { ActivityError } from "./model/ActivityError.ts"
 import { makeCodec, makeResultCodec, type PayloadOf, type PayloadSchema, type Plain } from "./model/codec.ts"
 import { CurrentRun } from "./model/CurrentRun.ts"
 import type { WorkflowDefinition } from "./model/definition.ts"
-import type { Handler, WorkflowCode } from "./model/handler.ts"
+import { checkCode, type Handler, type WorkflowCode } from "./model/handler.ts"
 import type { AllowedInBody, MarksOf } from "./model/marks.ts"
 import { checkPrecedence } from "./model/precedence.ts"
 import { checkRetention, type RetentionOptions } from "./model/retention.ts"
@@ -313,6 +313,6 @@ export const make = <
             : ofAnother(definition, run)
         )
       ),
-    implement: (run) => ({ build: Effect.succeed([{ definition, run } as WorkflowCode]) })
+    implement: (run) => ({ build: Effect.succeed([{ definition, run: checkCode(definition, run) } as WorkflowCode]) })
   }
 }

@@ -129,6 +129,12 @@ onEveryStore((test) => {
     })
   }
 
+  test("does not take a resume for a retry", function* () {
+    yield* startWorker([calling(), Work.implement(failsWith({ status: 422 }))])
+    yield* Effect.all([finish(), Runs.resume("run")])
+    expect(yield* finish()).toEqual([finding("NOT_RETRIED", "Attempt 2", "Mend the cause")])
+  })
+
   test("finds nothing in a healthy run, or on a healthy busy list", function* () {
     const Missing = Activity.make("Missing")
     const body = Effect.as(

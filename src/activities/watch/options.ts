@@ -86,6 +86,7 @@ export interface FolderWatchOptions extends Workflow.RunOptions {
  * tenant. The worker that started last sets its options, and a worker's start also ends its wait after a refused login.
  */
 export interface WatchOptions<Payload> extends FolderWatchOptions {
+  /** A workflow, or an activity to start as a job. */
   readonly workflow: Workflow.Target<Payload>
   readonly payload: (file: Entry) => NoInfer<Payload>
 }

@@ -133,7 +133,9 @@ export const parse = (expression: string, timeZone: string): Next => {
   const parts = partsOf(expression, invalid).map((part) =>
     nextOf(
       part,
-      Result.getOrThrowWith(Cron.parse(part.text, timeZone), ({ message }) => invalid(message))
+      Result.getOrThrowWith(Cron.parse(part.text, timeZone), ({ message }) =>
+        invalid(`${message}. The fields are minute, hour, day, month and weekday, as in "0 9 * * MON-FRI"`)
+      )
     )
   )
   return (time) => {

@@ -6,6 +6,7 @@ import * as Fiber from "effect/Fiber"
 import * as Result from "effect/Result"
 import * as Exit from "effect/Exit"
 import { digestOfJson } from "../../internal/digest.ts"
+import { asSentence } from "../../internal/text.ts"
 import type { Codec, CodecError } from "../model/codec.ts"
 import type { CurrentRun, UpdateDefinition } from "../model/CurrentRun.ts"
 import type { Address, SignalMessage } from "../model/history.ts"
@@ -42,7 +43,7 @@ const IsHandling = Context.Reference<boolean>("effect-pulse/IsHandling", { defau
 /** The message for a run that is parked by a stored signal, up to its first remedy. The caller ends the sentence. */
 export const doesNotFit = ({ request, signal }: Address, error: CodecError): string => {
   const what = request ? `A request to "${signal}"` : `A signal "${signal}"`
-  const detail = error._tag === "Invalid" ? `: ${error.message}` : "."
+  const detail = error._tag === "Invalid" ? `: ${asSentence(error.message)}` : "."
   return `${what}, as stored, does not fit its Schema${detail}\nDeploy code that takes it`
 }
 

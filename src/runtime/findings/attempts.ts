@@ -185,6 +185,8 @@ export const ofRetries = (call: Call): Array<Finding> => {
   const said = last.cause._tag === "Failed" ? `: ${asSentence(last.cause.message)}` : "."
   if (
     attempts.length > 1 &&
+    // A resume also adds an attempt, which is no retry.
+    attempts.some((each) => each.verdict.retry) &&
     !isInDoubt(last) &&
     omitted?.haveFirstCode !== false &&
     attempts.every(({ cause }) => factsOf(cause).code === code)
@@ -202,7 +204,7 @@ export const ofRetries = (call: Call): Array<Finding> => {
           ? `To retry it, take "${code}" out of nonRetryableErrorCodes.`
           : lastingRefusals.includes(code)
             ? "Do what its message says. A retry alone would fail in the same way."
-            : `Mend the cause, and resume the run. Only if it passes with time, add "${code}" to retryableErrorCodes.`,
+            : `Mend the cause, and resume the run, or start a new run if compensation has undone its steps. Only if the cause passes with time, add "${code}" to retryableErrorCodes.`,
     NoRetriesLeft: "Raise maxAttempts, which counts the retries after the first try.",
     NoTimeLeft: "Raise timeouts.scheduleToClose, or lower delay.",
     AtMostOnce: `${settleDoubt} With an idempotency key in place of atMostOnce, it can be retried.`,

@@ -21,7 +21,7 @@ import {
   type Settings,
   toSettings
 } from "./definition.ts"
-import type { ActivityCode, Handler } from "./handler.ts"
+import { type ActivityCode, checkCode, type Handler } from "./handler.ts"
 import type { Limit } from "./limit.ts"
 import type { MarksOf } from "./marks.ts"
 
@@ -162,7 +162,7 @@ export const checkActivity = <P extends PayloadSchema, S extends Plain, E extend
   const { key, ...limit } = options.limit ?? {}
   const defaults: CallOptions = {
     ...options,
-    retry: typeof options.retry === "object" ? toPolicy(options.retry) : options.retry,
+    retry: options.retry === undefined || typeof options.retry === "string" ? options.retry : toPolicy(options.retry),
     limit: { ...limit, name: limit.name ?? name, key: typeof key === "function" ? "any" : key }
   }
   const error = makeCodec(`An error of activity "${name}"`, options.error ?? Schema.Never)
@@ -224,7 +224,7 @@ export const defineActivity = <
           executor.execute(definition, payload, settings.success, cleanup as Cleanup | undefined)
         )
       }),
-    implement: (run) => ({ build: Effect.succeed([{ definition, run } as ActivityCode]) })
+    implement: (run) => ({ build: Effect.succeed([{ definition, run: checkCode(definition, run) } as ActivityCode]) })
   }
 }
 

@@ -19,6 +19,25 @@ export interface WorkflowCode {
   readonly run: (payload: unknown) => Effect.Effect<unknown, unknown, unknown>
 }
 
+/**
+ * Checks the code that `implement` is given. Node runs TypeScript without checking its types, and Effect's own messages
+ * for these mistakes name neither the handler nor the fix.
+ */
+export const checkCode = <Payload, Argument>(
+  { _tag, name }: ActivityDefinition | WorkflowDefinition,
+  run: (payload: Payload, argument: Argument) => Effect.Effect<unknown, unknown, unknown>
+): typeof run => {
+  const handler = `The handler of ${_tag.toLowerCase()} "${name}"`
+  if (typeof run !== "function") throw new TypeError(`${handler} must be a function, such as (payload) => effect.`)
+  return (payload, argument) => {
+    const effect = run(payload, argument)
+    if (Effect.isEffect(effect)) return effect
+    throw new TypeError(
+      `${handler} must return an Effect. Wrap a generator in Effect.fnUntraced, and an activity's promise in Effect.tryPromise.`
+    )
+  }
+}
+
 /** What a worker does before it takes work, given its task list. A schedule uses this to start its run. */
 export interface Startup {
   readonly onStart: (taskList: string) => Effect.Effect<void, never, unknown>
