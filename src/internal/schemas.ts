@@ -18,7 +18,7 @@ export interface Schemas<Payload, Success, Error, P = unknown, S = unknown, E = 
   readonly payloadSchema: P & Schema.Codec<Payload, unknown>
   /** `Schema.Void` if it was left out. */
   readonly successSchema: S & Schema.Codec<Success, unknown>
-  /** Only the declared error, without the built-in ones. `Schema.Never` if it was left out. */
+  /** Only the declared error, without the built-in errors. `Schema.Never` if it was left out. */
   readonly errorSchema: E & Schema.Codec<Error, unknown>
 }
 

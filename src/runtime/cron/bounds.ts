@@ -10,8 +10,8 @@ const isParts = (input: DateTime.DateTime.Input): input is Partial<DateTime.Date
   !("epochMilliseconds" in input)
 
 /**
- * A bound in milliseconds. One with no offset is read in the time zone, and a date as an upper bound includes that day.
- * Throws a `RangeError` if it is no time.
+ * A bound in milliseconds. A time with no offset is read in the time zone, and a date as an upper bound includes that
+ * day. Throws a `RangeError` if the input is not a time.
  */
 export const toBound = (option: "from" | "until" | "to", input: DateTime.DateTime.Input, timeZone: string): number => {
   const [, date, time, offset] =

@@ -84,7 +84,7 @@ export interface Span {
   readonly last: number
 }
 
-/** The ticks from `first` up to a time, unless there are none. */
+/** The ticks from `first` up to a time, or `undefined` if there is no such tick. */
 export const spanUpTo = (times: Times, first: number, time: number): Span | undefined => {
   const end = Math.min(time, times.until ?? Infinity)
   return first > end ? undefined : { first, last: latest(nextOf(times), first, end) }

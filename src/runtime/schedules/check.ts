@@ -9,7 +9,7 @@ import { StoreError } from "../model/WorkflowError.ts"
 import { scheduleNames } from "./describe.ts"
 import { isActive, readSchedule } from "./stored.ts"
 
-/** The work that a schedule will start: for the ticks that wait, and for later ones unless it is over. */
+/** The work that a schedule will start: for the ticks that wait, and for later ticks unless the schedule is over. */
 export const workOfSchedule = (state: State): Array<Work> => {
   const waiting = (state.due ?? []).flatMap((due) => (due.isDropped ? [] : versionOf(state, due)))
   const versions = state.tick > (state.plan.until ?? Infinity) ? waiting : [...waiting, state]
