@@ -60,7 +60,10 @@ export type Context<Fix = "use other services in an activity"> =
   | Starter<Fix>
   | Scope.Scope
 
-/** The errors that a body may fail with undeclared. That of `Activity.supervise` is not among them, so a body cannot use it. */
+/**
+ * The errors that a body may fail with undeclared. The error of `Activity.supervise` is not among them, so a body
+ * cannot supervise.
+ */
 export type BodyError = Exclude<BuiltInError, ActivityError> | (ActivityError & AllowedInBody)
 
 /** The id of the current run, inside a workflow's body. */

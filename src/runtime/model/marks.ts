@@ -1,7 +1,8 @@
-// Marks by which the compiler follows a call into the body or the worker that makes it. None exists at run time.
+// Marks by which the compiler follows a call into the body or the worker that makes it. No mark exists at run time.
 //
-// A marked type and its plain type are assignable to each other, so an annotation may name the plain one. Each has an optional
-// key that the other lacks, `~unmarked` on the plain one. Otherwise the compiler would drop the marked type from their union.
+// A marked type and its plain type are assignable to each other, so an annotation may name the plain type. Each of the
+// two has an optional key that the other lacks, `~unmarked` on the plain type. Otherwise the compiler would drop the
+// marked type from their union.
 import type * as FileSystem from "effect/FileSystem"
 import type { IfCertain } from "../../internal/types.ts"
 import type { Executor } from "./activity.ts"
