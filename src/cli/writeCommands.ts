@@ -119,7 +119,7 @@ const discardSignal = Command.make(
     const accepted = yield* Runs.discardSignal(id, reference)
     const words = accepted
       ? "A worker drops the signal of that reference. pulse show then says so."
-      : "It is not parked."
+      : "It is not parked by a signal with that reference. pulse diagnose gives the reference, if there is one."
     yield* printResult({ id, accepted }, [words], accepted)
   }, withEngine)
 ).pipe(
