@@ -56,7 +56,7 @@ const discardSignal: RunAction = {
       doneIf(
         isDone,
         `Run "${id}" drops the signal of that reference. Its events then say so.`,
-        `Run "${id}" is not parked.`
+        `Run "${id}" is not parked by a signal with that reference.`
       )
     )
 }

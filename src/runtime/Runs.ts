@@ -375,7 +375,8 @@ export const retryNow = (id: string): Effect.Effect<boolean, WorkflowErrorOf<Acc
 /**
  * Drops the signal or request that has parked a run by not fitting its Schema, and lets the run go on. The reason in
  * `parked` gives the signal's `reference`, so a repeat drops no other signal. The signal's key stays used, and the
- * caller of a request gets `Invalid`. `false` if the run is not parked.
+ * caller of a request gets `Invalid`. `false` if the run is not parked, or has no signal with that reference.
+ * On Temporal only a worker knows the references, so a wrong one gives `true` and drops nothing.
  */
 export const discardSignal = (
   id: string,

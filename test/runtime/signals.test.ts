@@ -143,6 +143,10 @@ onEveryStore((test) => {
       isParkedAgain: true,
       isSame: false
     })
+    expect({
+      wrong: yield* Runs.discardSignal(id, second.slice(0, -1)),
+      right: yield* Runs.discardSignal(id, second)
+    }).toEqual({ wrong: false, right: true })
   })
 
   test("parks a run whose Schema no longer fits a signal that it has taken", function* () {

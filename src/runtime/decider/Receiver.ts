@@ -5,12 +5,12 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Result from "effect/Result"
 import * as Exit from "effect/Exit"
-import { digestOfJson } from "../../internal/digest.ts"
 import { asSentence } from "../../internal/text.ts"
 import type { Codec, CodecError } from "../model/codec.ts"
 import type { CurrentRun, UpdateDefinition } from "../model/CurrentRun.ts"
 import type { Address, SignalMessage } from "../model/history.ts"
 import { type Channel, channelOf } from "../model/update.ts"
+import { referenceOf } from "../model/signalReference.ts"
 import type { Answers } from "./Answers.ts"
 import type { StepContext } from "./commands.ts"
 import type { Forks } from "./Forks.ts"
@@ -186,10 +186,10 @@ export class Receiver {
    * a failure if an operator has discarded the signal.
    */
   #decode(message: SignalMessage, codec: Codec): Effect.Effect<Result.Result<unknown, CodecError>> {
-    const [decider, { key, signal, value }] = [this.#decider, message]
+    const decider = this.#decider
     decider.failures.movedOn()
-    const result = codec.decode(value)
-    const reference = Result.isSuccess(result) ? undefined : digestOfJson([signal, key]).slice(0, 12)
+    const result = codec.decode(message.value)
+    const reference = Result.isSuccess(result) ? undefined : referenceOf(message)
     if (decider.isDiscarded(message, reference))
       return Effect.succeed(Result.flatMap(result, () => Result.fail(discarded)))
     if (Result.isSuccess(result)) return Effect.succeed(result)

@@ -78,7 +78,7 @@ export const toEndRun = (time: StoreTime["Service"], run: RunRow, outcome: Outco
 }
 
 /** Decodes a stored signal. If this process cannot read it, only its head is known, and it cannot be forwarded. */
-const signalOf = (text: string, head: SignalHead): SignalMessage => {
+export const signalOf = (text: string, head: SignalHead): SignalMessage => {
   const found = Result.getOrUndefined(Result.try(() => read.message(text)))
   return found?._tag === "Signal" ? Struct.omit(found, ["_tag", "at"]) : { ...Struct.omit(head, ["at"]), value: null }
 }
