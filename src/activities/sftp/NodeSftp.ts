@@ -13,11 +13,13 @@ import { byTenant, toSftpError, withOnTransfer } from "./remote.ts"
 import type { Sftp } from "./Sftp.ts"
 import { checkOptions } from "./ssh/checkOptions.ts"
 import { connector } from "./ssh/connect.ts"
+import type { CheckedLogin } from "./ssh/mistakes.ts"
 import type { Options } from "./ssh/options.ts"
 import { makePool } from "./ssh/pool.ts"
 import { toRemote } from "./ssh/sshRemote.ts"
 
 export type { OptionsSource } from "../endpoints.ts"
+export type { CheckedLogin } from "./ssh/mistakes.ts"
 export type { Algorithms, HostKey, Options, PrivateKey, Prompt } from "./ssh/options.ts"
 
 const open = Effect.fnUntraced(function* (options: Options) {
@@ -53,11 +55,15 @@ const open = Effect.fnUntraced(function* (options: Options) {
  * const handler = NodeSftp.implement(Sftp.make("bank"), login)
  * ```
  */
-export const implement = <E = never, R = never>(
+export const implement = <E = never, R = never, Given = Options>(
   client: Sftp,
-  options: OptionsSource<Options, E, R>
+  options: CheckedLogin<OptionsSource<Options, E, R>, Given>
 ): Handler<NoInfer<E> | SftpError, NoInfer<R> | FileSystem.FileSystem> =>
-  makeEndpoints(options, { client: client.name, open, toError: (problem) => new FileError(problem) }).pipe(
+  makeEndpoints(options as OptionsSource<Options, E, R>, {
+    client: client.name,
+    open,
+    toError: (problem) => new FileError(problem)
+  }).pipe(
     Effect.mapError((error) => (error instanceof FileError ? toSftpError(error) : error)),
     Effect.map((withPool) => handlersOf(client.name, byTenant(withPool))),
     combine
