@@ -11,3 +11,6 @@ export type Inferring<T, Base> = [T] extends [unknown] ? Base : T
 export type IfCertain<Found, Otherwise> = (Record<string, Otherwise> & { found: Found })[[Found] extends [never]
   ? string
   : "found"]
+
+/** Refuses an argument with the text of its `Mistake`, which no argument fits. It is `unknown` if no mistake is certain. */
+export type Refusing<Mistake> = IfCertain<Mistake, unknown>

@@ -99,6 +99,28 @@ const unknownCall = Flow.implement(() => Effect.asVoid(Shop.get("/", untyped)))
 servicesOf(Worker.layer({ handlers: [perhapsElsewhere, unknownCall, shop] })).toBeNever()
 servicesOf(Worker.layer({ handlers: [downloading] })).toBeNever()
 servicesOf(Worker.layer({ handlers: [elsewhere, copying, shop] })).toBeNever()
+declare const ofClient: RestClient.ClientOptions
+const Routed = RestClient.make("shop", { taskList: "files" })
+const Annotated: RestClient.RestClient = Routed
+const routed = Flow.implement(
+  Effect.fn(function* () {
+    yield* Routed.download("/", { to: "a" })
+    yield* Routed.for("acme").put("/", { file: "a" })
+    yield* Annotated.download("/", { to: "a" })
+    yield* RestClient.make("shop", ofClient).download("/", { to: "a" })
+  })
+)
+servicesOf(Worker.layer({ handlers: [routed, shop] })).toBeNever()
+const Patient = RestClient.make("shop", { timeouts: { startToClose: "1 hour" } })
+const patient = Flow.implement(() => Effect.asVoid(Patient.for("acme").download("/", { to: "a" })))
+servicesOf(Worker.layer({ handlers: [patient, shop] })).toEqualTypeOf<FileSystem.FileSystem>()
+;[Shop].push(Routed, Annotated)
+;[Routed].push(Shop)
+;(flag ? Shop : Routed).get("/", { as: "text" })
+;[Shop, Routed].map((client) => client.get("/", { as: "text" }))
+RestClient.make("shop", flag ? ofClient : undefined)
+// @ts-expect-error A misspelt option of a client is still refused.
+RestClient.make("shop", { priority: 1, tasklist: "files" })
 handlers satisfies Array<Worker.Handler<RestClient.RestError>>
 ;[Step.implement(() => Effect.void)].push(downloading)
 export const layerFor = <R>(code: Effect.Effect<void, never, R>): Layer.Layer<never, unknown, R | Engine.Engine> =>

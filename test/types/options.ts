@@ -1,8 +1,9 @@
 // Checked by tsc, and never run. A mistake in an option does not compile, while a value that may be right does.
-import { Config, Effect, Option } from "effect"
-import { Activity, RestClient, Schedules, Sftp, Watches, Workflow } from "effect-pulse"
+import { Config, Effect, type FileSystem, Option } from "effect"
+import { Activity, RestClient, Schedules, Sftp, Watches, type Worker, Workflow } from "effect-pulse"
 import * as NodeSftp from "effect-pulse/NodeSftp"
 import * as S3 from "effect-pulse/S3"
+import { expectTypeOf } from "vitest"
 
 const [Mail, Flow] = [Activity.make("Mail"), Workflow.make("Flow")]
 const [Bank, Drop, Shop] = [Sftp.make("bank"), S3.make("drop"), RestClient.make("shop")]
@@ -40,13 +41,45 @@ Bank.watch("inbox", { ...inbox, priority: 9 })
 // @ts-expect-error
 Schedules.make("nightly", { cron: "@daily", workflow: Flow, payload: () => {}, priority: 9 })
 
-// A login names its `hostKey`, which may be `undefined`.
+// A login names its `hostKey`, which may be optional or `undefined`.
 const login = { host: "bank.example", username: "acme" }
 const hostKey = { fingerprint: "SHA256:a" }
 const configuredKey = Config.map(Config.option(Config.all({ key: Config.String("KEY") })), Option.getOrUndefined)
 NodeSftp.implement(Bank, { ...login, hostKey, via: { ...login, hostKey } })
 NodeSftp.implement(Bank, { ...login, hostKey: undefined })
 NodeSftp.implement(Bank, Config.all({ host: Config.String("A"), username: Config.String("B"), hostKey: configuredKey }))
+declare const own: { readonly host: string; readonly username: string; readonly hostKey?: NodeSftp.HostKey }
+declare const untyped: ReturnType<typeof JSON.parse>
+const shared: NodeSftp.Options = login
+NodeSftp.implement(Bank, own)
+NodeSftp.implement(Bank, untyped)
+NodeSftp.implement(Bank, { ...shared, hostKey, via: own })
+NodeSftp.implement(Bank, { ...login, ...(computed > 0 && { hostKey }) })
+NodeSftp.implement(Bank, {
+  ...login,
+  hostKey: { dangerouslyTrustAnyServer: true },
+  onProgress: ({ bytes }) => Effect.log(bytes)
+})
+NodeSftp.implement(Bank, (tenant) => ({ ...login, username: tenant, hostKey: { dangerouslyTrustAnyServer: true } }))
+NodeSftp.implement(Bank, (tenant) => Effect.succeed({ ...own, username: tenant }))
+NodeSftp.implement(Bank, Effect.succeed({ ...login, hostKey: { dangerouslyTrustAnyServer: true } }))
+NodeSftp.implement(Bank, (tenant) => (tenant ? Effect.succeed(own) : Effect.fail("unknown tenant")))
+NodeSftp.implement(Bank, () => Effect.fail("no tenants"))
+NodeSftp.implement<Config.ConfigError>(Bank, Config.succeed(own))
+own satisfies Parameters<typeof NodeSftp.implement>[1]
+export const withLogin = <Given extends NodeSftp.Options>(given: Given) => NodeSftp.implement(Bank, given)
+export const withSource = <E, R>(
+  source: NodeSftp.OptionsSource<NodeSftp.Options, E, R>
+): Worker.Handler<E | Sftp.SftpError, R | FileSystem.FileSystem> => NodeSftp.implement(Bank, source)
+declare const fromVault: Effect.Effect<typeof own, "locked", "Vault">
+expectTypeOf(NodeSftp.implement(Bank, fromVault)).toEqualTypeOf<
+  Worker.Handler<"locked" | Sftp.SftpError, "Vault" | FileSystem.FileSystem>
+>()
+expectTypeOf(NodeSftp.implement(Bank, (tenant) => Effect.tap(fromVault, Effect.log(tenant)))).toEqualTypeOf<
+  Worker.Handler<Sftp.SftpError, "Vault" | FileSystem.FileSystem>
+>()
+// @ts-expect-error A misspelt option is still refused.
+NodeSftp.implement(Bank, { ...login, hostKey, pasword: "a" })
 // @ts-expect-error
 NodeSftp.implement(Bank, login)
 // @ts-expect-error

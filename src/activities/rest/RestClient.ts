@@ -10,6 +10,7 @@ import * as Redacted from "effect/Redacted"
 import type * as Schema from "effect/Schema"
 import type * as Stream from "effect/Stream"
 import { checkOptionNames } from "../../internal/options.ts"
+import type { Inferring } from "../../internal/types.ts"
 import type { Executor } from "../../runtime/model/activity.ts"
 import type { ActivityError } from "../../runtime/model/ActivityError.ts"
 import { CurrentRun, rulesIn } from "../../runtime/model/CurrentRun.ts"
@@ -29,7 +30,7 @@ import { RedactedValues } from "./credentials.ts"
 import { type Definitions, definitionsOf, type Request, type StoredReply, type Verb, verbs } from "./definitions.ts"
 import { implementWith } from "./handlers.ts"
 import { checking } from "./invalid.ts"
-import type { CheckedOptions, CheckedUrl, ExecutorFor } from "./mistakes.ts"
+import type { CheckedOptions, CheckedUrl, ExecutorFor, OnThisWorker } from "./mistakes.ts"
 import type {
   ClientOptions,
   DownloadOptions,
@@ -69,7 +70,7 @@ export type {
   Value,
   VerbOptions
 } from "./options.ts"
-export type { CheckedOptions, CheckedUrl, ExecutorFor } from "./mistakes.ts"
+export type { CheckedOptions, CheckedUrl, ExecutorFor, OnThisWorker } from "./mistakes.ts"
 export type { Reply } from "./reply.ts"
 export type { Options } from "./server.ts"
 
@@ -96,7 +97,7 @@ export type Call<A, R = Executor> = Effect.Effect<A, RestError | ActivityError, 
  * to a DELETE is a success with no `body`. With the caller's own key, a first 409 is retried too. `accept` and
  * `statuses` override these rules.
  */
-export interface Method {
+export interface Method<ForFiles extends Executor = Executor> {
   <A, Url extends string = string, Given extends VerbOptions = {}>(
     url: CheckedUrl<Url, Given>,
     options: { readonly schema: Schema.Codec<A, unknown>; readonly accept?: undefined } & CheckedOptions<
@@ -104,27 +105,27 @@ export interface Method {
       Url,
       Given
     >
-  ): Call<Reply<A>, ExecutorFor<Given>>
+  ): Call<Reply<A>, ExecutorFor<Given, ForFiles>>
   <A, Url extends string = string, Given extends VerbOptions = {}>(
     url: CheckedUrl<Url, Given>,
     options: { readonly schema: Schema.Codec<A, unknown> } & CheckedOptions<VerbOptions, Url, Given>
-  ): Call<Reply<A | undefined>, ExecutorFor<Given>>
+  ): Call<Reply<A | undefined>, ExecutorFor<Given, ForFiles>>
   <Url extends string = string, Given extends VerbOptions = {}>(
     url: CheckedUrl<Url, Given>,
     options: { readonly as: "text" } & CheckedOptions<VerbOptions, Url, Given>
-  ): Call<Reply<string>, ExecutorFor<Given>>
+  ): Call<Reply<string>, ExecutorFor<Given, ForFiles>>
   <Url extends string = string, Given extends VerbOptions = {}>(
     url: CheckedUrl<Url, Given>,
     options: { readonly as: "bytes" } & CheckedOptions<VerbOptions, Url, Given>
-  ): Call<Reply<Uint8Array>, ExecutorFor<Given>>
+  ): Call<Reply<Uint8Array>, ExecutorFor<Given, ForFiles>>
   <Url extends string = string, Given extends VerbOptions = {}>(
     url: CheckedUrl<Url, Given>,
     options?: CheckedOptions<VerbOptions, Url, Given>
-  ): Call<Reply<unknown>, ExecutorFor<Given>>
+  ): Call<Reply<unknown>, ExecutorFor<Given, ForFiles>>
 }
 
-/** The activities for one API. */
-export interface RestClient extends Readonly<Record<Verb, Method>> {
+/** The activities for one API. `ForFiles` is what its calls with a local file require, and `make` infers it. */
+export interface RestClient<ForFiles extends Executor = Executor> extends Readonly<Record<Verb, Method<ForFiles>>> {
   readonly name: string
   /** The option of this name that was given to `make`. */
   readonly honoursIdempotencyKeys: boolean
@@ -143,9 +144,9 @@ export interface RestClient extends Readonly<Record<Verb, Method>> {
   >(
     url: CheckedUrl<Url, Given>,
     options: ChecksumOption<Sum> & CheckedOptions<DownloadOptions, Url, Given>
-  ) => Call<ResultOf<Transferred, Sum>, ExecutorFor<Given>>
+  ) => Call<ResultOf<Transferred, Sum>, ExecutorFor<Given, ForFiles>>
   /** The same activities for one tenant, whose options the handler looks up. Only the key is stored. */
-  readonly for: (tenant: string) => RestClient
+  readonly for: (tenant: string) => RestClient<ForFiles>
   /** Names the reply to a GET, for another client's `upload` or `put`. */
   readonly file: <Url extends string = string, Given extends FileOptions = {}>(
     url: CheckedUrl<Url, Given>,
@@ -275,7 +276,10 @@ const clientOf = (
  * const total = Effect.map(Shop.get("/orders/17", { schema: Order }), ({ body }) => body.total)
  * ```
  */
-export const make = (name: string, options: ClientOptions = {}): RestClient => {
+export const make = <Given extends ClientOptions = {}>(
+  name: string,
+  options: Inferring<Given, ClientOptions> = {}
+): RestClient<OnThisWorker<Given>> => {
   const { honoursIdempotencyKeys = false } = options
   checkOptionNames(`RestClient "${name}"`, options, clientOptions)
   if (!Predicate.isBoolean(honoursIdempotencyKeys))
@@ -286,7 +290,7 @@ export const make = (name: string, options: ClientOptions = {}): RestClient => {
     honoursIdempotencyKeys,
     for: (tenant: string): RestClient => clientOf(shared, forTenant(activities, tenant, options), { tenant })
   }
-  return clientOf(shared, activities, {})
+  return clientOf(shared, activities, {}) as RestClient<OnThisWorker<Given>>
 }
 
 /**

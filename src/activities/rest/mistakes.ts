@@ -1,11 +1,8 @@
 // The mistakes in a call that the compiler can see. `request.ts` refuses the same ones at run time. A call is refused only
 // where it is certain to be wrong, so a `string`, a value that may be `undefined` and a type parameter all pass.
-import type { IfCertain, Inferring } from "../../internal/types.ts"
+import type { Inferring, Refusing } from "../../internal/types.ts"
 import type { Executor } from "../../runtime/model/activity.ts"
 import type { DiskExecutor } from "../../runtime/model/marks.ts"
-
-/** The text of a mistake, which no argument fits, or `unknown` if there is none. */
-type Refusing<Mistake> = IfCertain<Mistake, unknown>
 
 /** The keys under which an object is certain to have a value. */
 type GivenKeys<T, Key = keyof T> = Key extends keyof T
@@ -84,13 +81,17 @@ type FileParts<Parts> = {
   [Name in keyof Parts]: Parts[Name] extends { readonly file: string } ? Name : never
 }[keyof Parts]
 
-/** What a call with the `Given` options requires. A call that may name a task list may use another worker's disk. */
-export type ExecutorFor<Given> = "taskList" extends keyof Given
-  ? Executor
-  : Given extends { readonly to: string } | { readonly file: string }
-    ? DiskExecutor
-    : Given extends { readonly multipart: infer Parts }
-      ? [FileParts<Parts>] extends [never]
-        ? Executor
-        : DiskExecutor
-      : Executor
+/**
+ * `ForFiles`, unless the `Given` options of a client or a call may name a task list. The file may then be on the disk of
+ * another worker.
+ */
+export type OnThisWorker<Given, ForFiles = DiskExecutor> = "taskList" extends PossibleKeys<Given> ? Executor : ForFiles
+
+/** What a call with the `Given` options requires, on a client whose calls with a local file require `ForFiles`. */
+export type ExecutorFor<Given, ForFiles> = Given extends { readonly to: string } | { readonly file: string }
+  ? OnThisWorker<Given, ForFiles>
+  : Given extends { readonly multipart: infer Parts }
+    ? [FileParts<Parts>] extends [never]
+      ? Executor
+      : OnThisWorker<Given, ForFiles>
+    : Executor

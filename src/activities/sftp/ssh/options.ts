@@ -46,8 +46,11 @@ export interface Options {
   /** 22 by default. */
   readonly port?: number | undefined
   readonly username: string
-  /** To learn a server's fingerprint, give `undefined`: no login is tried, and the error shows the fingerprint. */
-  readonly hostKey: HostKey | undefined
+  /**
+   * A login that is certain to lack this option does not compile. To learn a server's fingerprint, give `undefined`: no
+   * login is tried, and the error shows the fingerprint.
+   */
+  readonly hostKey?: HostKey | undefined
   /**
    * The text of a key in OpenSSH, PKCS#1 or PKCS#8 form. `\n` may stand for its line breaks. Of PuTTY's keys, only RSA
    * and DSA keys in format 2 are read. Convert any other with `puttygen key.ppk -O private-openssh -o key`.
