@@ -11,6 +11,9 @@ import { SqlClient } from "effect/sql"
 import { mkdtempSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { afterAll, describe, expect, inject, it } from "vitest"
+import * as elsewhere from "../../dist/runtime/contract/untyped.js"
+import { Engine as EngineService } from "../../src/runtime/contract/service.ts"
+import * as inProcess from "../../src/runtime/contract/untyped.ts"
 import { runPulse } from "../support/command.ts"
 import { newSchema } from "../support/stores.ts"
 import { recordLogs } from "../support/world.ts"
@@ -98,6 +101,26 @@ describe.each(Object.keys(engines))("on %s without encryption", (name) => {
       outboxSignal: Outbox.signal(App.Rotated, "a", ada())
     }
     expect(await run(each(calls))).toEqual(allMatching(Object.keys(calls), inClear))
+  })
+
+  it("refuses an operator's secret that a run does not wait for yet", async () => {
+    const [id, value] = [`${taskList} early`, { user: "ada", password: secret }]
+    await run(App.Idle.start(undefined, { id, taskList }))
+    // The built modules have not seen the app's definitions, like another process. Memory has no other process.
+    const { sendUntyped, untypedRequest } = name === "memory" ? inProcess : elsewhere
+    if (name !== "memory")
+      await expect
+        .poll(
+          async () => (await run(EngineService.use((engine) => engine.publications))).map((each) => each.taskList),
+          { timeout: 30_000 }
+        )
+        .toContain(taskList)
+    const calls = {
+      signal: sendUntyped(id, "Rotated", value, {}),
+      request: untypedRequest(id, "Swap", value, {}),
+      other: sendUntyped(id, "Other", "visible", {})
+    }
+    expect(await run(each(calls))).toEqual({ ...allMatching(["signal", "request"], inClear), other: "taken" })
   })
 
   it("refuses to start or change a run inside the app's transaction", async () => {

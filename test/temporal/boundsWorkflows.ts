@@ -80,6 +80,7 @@ const stories = {
       refusal(Work.execute({ text: "" }, { taskList: "é".repeat(600) })),
       refusal(Go.send("é".repeat(600)))
     ]),
+  "long id": () => refusal(Bounded.execute({ story: "end" }, { id: "x".repeat(256) })),
   "large steps": () =>
     Effect.map(
       all(3, () => Work.execute({ text: text(1_500_000) })),

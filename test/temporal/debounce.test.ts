@@ -128,11 +128,13 @@ it.concurrent("takes an outbox's debounced row once, whenever a relay repeats it
   expect(did(id)).toEqual([2, "stopped", 4])
 })
 
-it.concurrent("warns at a worker's start of a retention that is shorter than the namespace's", async () => {
-  const [logged, brief] = [[], Activity.make("Brief", { retention: { succeeded: "1 minute" } })]
+it.concurrent("serves a retention that is shorter than the namespace's only with keepRunsLonger", async () => {
+  const brief = Activity.make("Brief", { retention: { succeeded: "1 minute" } })
   const layer = Worker.layer({ handlers: [brief.implement(() => Effect.void)], taskList: "brief", shutdownGrace: 0 })
-  await open(Layer.provide(layer, Logger.layer([Logger.make(({ message }) => logged.push(...message))])))(Effect.void)
-  expect(logged.filter((line) => /"Brief" has a retention of 1.*"debounce" keeps its runs/.test(line))).toHaveLength(1)
+  await expect(open(layer)(Effect.void)).rejects.toThrow(
+    /"Brief" has a retention of 1.*"debounce" keeps.*keepRunsLonger/
+  )
+  await open(layer, { address, keepRunsLonger: true })(Effect.void)
 })
 
 it("loses no start that is under way while its run begins and ends", async () => {

@@ -52,6 +52,8 @@ export const startFront = async (tls?) => {
     status: undefined,
     /** The status for requests of one name. */
     statusOf: {},
+    /** The encoded reply to requests of one name. */
+    replyTo: {},
     /** For requests of one name: a promise that the next one waits for, and whether their replies are lost. */
     holds: {},
     losesReplyTo: {},
@@ -75,6 +77,12 @@ export const startFront = async (tls?) => {
     const status = front.status ?? front.statusOf[name]
     front.requests.push(name)
     if (status) return answer(stream, status, "Not now.")
+    if (front.replyTo[name]) {
+      const [reply, head] = [front.replyTo[name], { ":status": 200, "content-type": "application/grpc" }]
+      stream.resume().respond(head, { waitForTrailers: true })
+      stream.on("wantTrailers", () => stream.sendTrailers({ "grpc-status": 0 }))
+      return stream.end(Buffer.concat([Buffer.of(0, 0, 0, 0, reply.length), reply]))
+    }
     if (front.key && headers.authorization !== `Bearer ${front.key}`) return answer(stream, 16, "Request unauthorized.")
     if (front.isCrowded && name === "GetWorkflowExecutionHistory" && (await isLongPoll(stream)))
       return answer(stream, 8, "namespace concurrent poller limit exceeded")

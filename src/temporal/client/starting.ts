@@ -36,7 +36,7 @@ export const toOptions = Effect.fnUntraced(function* (
   }
   const options = startOptions(request.workflow, input, taskList, ifExists)
   const message =
-    namesProblem([id, runType(request), options.taskQueue]) ??
+    namesProblem([id, runType(request), options.taskQueue], link.isInSql) ??
     (retention && (yield* forRun(id, retentionProblem(link, request.workflow, retention))))
   const reason = message
     ? ({ _tag: "Invalid", message } as const)
