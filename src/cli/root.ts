@@ -10,11 +10,10 @@ import * as Layer from "effect/Layer"
 import * as Redacted from "effect/Redacted"
 import * as References from "effect/References"
 import type { Encryption } from "../encryption/Keyring.ts"
-import { Engine } from "../runtime/contract/service.ts"
+import type { Engine } from "../runtime/contract/service.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
 import type { Opening } from "../stores/sql/migrations.ts"
 import { optional, toggle } from "./inputs.ts"
-import { refusingPlainText } from "./keyless.ts"
 
 /** A command was given something that it cannot use. */
 export class UsageError extends Data.TaggedError("UsageError")<{ readonly message: string }> {}
@@ -95,8 +94,7 @@ export const engineLayer = (may: Required<Opening>): Layer.Layer<Engine, UsageEr
           encryption,
           apiKey: env.TEMPORAL_API_KEY || undefined
         }
-        const engine = (yield* load("the packages of Temporal", () => import("../temporal/Temporal.ts"))).layer(options)
-        return encryption ? engine : Layer.provide(Layer.effect(Engine, Effect.map(Engine, refusingPlainText)), engine)
+        return (yield* load("the packages of Temporal", () => import("../temporal/Temporal.ts"))).layer(options)
       }
       if (!db)
         return yield* new UsageError({ message: "Say where the runs are, with --db or PULSE_DB, or with --temporal." })

@@ -41,16 +41,20 @@ const toKey = ({ id, key }: EncryptionKey, index: number): Result.Result<[string
 
 /** Encryption keys by their ids. An encrypted value consists of a nonce, the ciphertext and an authentication tag. */
 export class Keyring {
-  /** The id of the key that encrypts. */
+  /** The id of the key that encrypts. A ring that is empty, or that only decrypts, has none. */
   readonly current: string | undefined
   readonly #keys: ReadonlyMap<string, KeyObject>
   /** Nonces are drawn in bulk, because each call for random bytes costs as much as encrypting. */
   readonly #random = Buffer.alloc(256 * nonceBytes)
   #used = Infinity
 
-  constructor(keys: ReadonlyMap<string, KeyObject>) {
+  constructor(keys: ReadonlyMap<string, KeyObject>, encrypts = true) {
     this.#keys = keys
-    ;[this.current] = keys.keys()
+    this.current = encrypts ? keys.keys().next().value : undefined
+  }
+
+  get isEmpty(): boolean {
+    return this.#keys.size === 0
   }
 
   /**
@@ -89,8 +93,11 @@ export class Keyring {
   }
 }
 
-/** Checks the keys. Without `encryption` the ring is empty. */
-export const makeKeyring = (encryption: Encryption | undefined): Effect.Effect<Keyring, StoreError> => {
+/** Checks the keys. Without `encryption` the ring is empty. With `encrypts` false it only decrypts. */
+export const makeKeyring = (
+  encryption: Encryption | undefined,
+  encrypts = true
+): Effect.Effect<Keyring, StoreError> => {
   if (encryption === undefined) return Effect.succeed(new Keyring(new Map()))
   const given = Array.isArray(encryption.keys) ? encryption.keys : []
   const keys = Result.flatMap(Result.all(given.map(toKey)), (entries) => {
@@ -100,7 +107,7 @@ export const makeKeyring = (encryption: Encryption | undefined): Effect.Effect<K
   })
   return Effect.fromResult(
     Result.mapBoth(keys, {
-      onSuccess: (byId) => new Keyring(byId),
+      onSuccess: (byId) => new Keyring(byId, encrypts),
       onFailure: (message) => new StoreError({ message })
     })
   )

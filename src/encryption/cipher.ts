@@ -57,7 +57,7 @@ export interface KeyedCipher extends Cipher {
  */
 export const toCipher = (keyring: Keyring, encrypts = true): KeyedCipher | undefined => {
   const { current, fingerprints } = keyring
-  if (current === undefined) return undefined
+  if (keyring.isEmpty) return undefined
   const open: Cipher["open"] = (stored, owner, place) => {
     if (!stored.startsWith(sealedMark)) return stored
     const [id, end, hasPlace] = [keyIdOf(stored), stored.indexOf("\n"), isBound(stored)]
@@ -67,9 +67,9 @@ export const toCipher = (keyring: Keyring, encrypts = true): KeyedCipher | undef
       onFailure: (why) => (why === "missing" ? stored : damagedMark + stored.slice(sealedMark.length))
     })
   }
-  if (!encrypts) {
+  if (!encrypts || current === undefined) {
     const isCurrent = (stored: string): boolean => !stored.startsWith(sealedMark)
-    return { current: null, fingerprints, prefix: "{", isCurrent, seal: identity, open }
+    return { current: null, writesPlain: true, fingerprints, prefix: "{", isCurrent, seal: identity, open }
   }
   const [prefix, placeholder] = [`${sealedMark}${current}:${boundMark}`, `(encrypted with key ${current})`]
   return {

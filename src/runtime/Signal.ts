@@ -8,6 +8,7 @@ import { encoderKey, type Encodes, toSignalRequest } from "./contract/requests.t
 import { type Starter, useStarter } from "./contract/service.ts"
 import { makeCodec, type PayloadOf, type PayloadSchema } from "./model/codec.ts"
 import { CurrentRun } from "./model/CurrentRun.ts"
+import { noteChannel } from "./model/secretChannels.ts"
 import { type AccessReason, type ValueReason, withDeclaredReasons, type WorkflowErrorOf } from "./contract/reasons.ts"
 
 export type { SendOptions } from "./contract/options.ts"
@@ -55,6 +56,7 @@ export const make = <const P extends PayloadSchema = Schema.Void, const Name ext
 ): Signal<PayloadOf<P>, SchemaOf<P>, Name> => {
   const codec = makeCodec(`Signal "${name}"`, schema ?? Schema.Void)
   const codecs = new Map([[name, codec]])
+  noteChannel({ signal: name }, codec)
   const signal: Signal<PayloadOf<P>, SchemaOf<P>, Name> = {
     name: checkName("A signal's name", name),
     payloadSchema: toSchema(schema, Schema.Void),

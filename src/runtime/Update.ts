@@ -13,6 +13,7 @@ import { Engine } from "./contract/service.ts"
 import { type BuiltInError, fromOutcome } from "./decider/outcome.ts"
 import { makeCodec, makeResultCodec, type PayloadOf, type PayloadSchema, type Plain } from "./model/codec.ts"
 import { CurrentRun, type RequestHandler, type UpdateDefinition } from "./model/CurrentRun.ts"
+import { noteChannel } from "./model/secretChannels.ts"
 import type { BodyError } from "./Workflow.ts"
 
 /** What a body does with a request. A typed error refuses it, and does not fail the run. */
@@ -128,6 +129,7 @@ export const make = <
     success: makeResultCodec(`update "${name}"`, options.success),
     error: makeCodec(`An error of update "${name}"`, options.error ?? Schema.Never)
   }
+  noteChannel({ signal: name, request: true }, definition.payload)
   return {
     name,
     ...schemasOf(options),

@@ -10,8 +10,9 @@ import { type Encryption, makeKeyring } from "../encryption/Keyring.ts"
 import { checkOptionNames, type OptionNames } from "../internal/options.ts"
 import { actionLogInMemory } from "../runtime/contract/actionLog.ts"
 import { failedStatuses, toFailingActivities, toFailingWorkflows } from "../runtime/contract/failures.ts"
+import { encrypts } from "../runtime/contract/requests.ts"
 import { layerOfEngine } from "../runtime/contract/readOnly.ts"
-import { Engine, type EngineService } from "../runtime/contract/service.ts"
+import type { Engine, EngineService } from "../runtime/contract/service.ts"
 import { toWorkerSettings } from "../runtime/contract/workerOptions.ts"
 import { type Configured, configured, type ErrorOf, type Handlers, type ServicesOf } from "../runtime/model/handler.ts"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
@@ -19,6 +20,7 @@ import * as Worker from "../runtime/serving/Worker.ts"
 import { makeApiKey } from "./connection/apiKey.ts"
 import { makeClient } from "./client/client.ts"
 import { publications } from "./operating/definitions.ts"
+import { refusingPlainText } from "./operating/keyless.ts"
 import { makeEntryReader } from "./client/entries.ts"
 import { exportHistory } from "./client/exportHistory.ts"
 import { hooksOn } from "./operating/hooks.ts"
@@ -38,6 +40,16 @@ import { CheckedModule, loadWorkflows } from "./worker/workflowsModule.ts"
 
 export type { Encryption, EncryptionKey } from "../encryption/Keyring.ts"
 
+/** The keys of a namespace, and what to do with them. */
+export interface NamespaceEncryption extends Encryption {
+  /**
+   * - `"on"`, the default, has a worker mark its task list as encrypted. Within seconds, processes without keys refuse to
+   *   store values for that list, and to serve it.
+   * - `"off"` has a worker remove that mark, and writes plain text. The keys still decrypt what is stored.
+   */
+  readonly mode?: "on" | "off" | undefined
+}
+
 /** Where the cluster is. */
 export interface Options {
   /** `"localhost:7233"` if left out. */
@@ -51,9 +63,14 @@ export interface Options {
    *
    * An encrypted payload has the encoding `binary/encrypted` and the metadata `encryption-key-id` and `plain-encoding`.
    * Its data is a 12-byte nonce, the ciphertext and a 16-byte tag, with the plain encoding as associated data. A worker
-   * that lacks a run's key parks the run. `pulse` without keys stores no value for a task list whose workers encrypt.
+   * that lacks a run's key parks the run.
    */
-  readonly encryption?: Encryption | undefined
+  readonly encryption?: NamespaceEncryption | undefined
+  /**
+   * Lets a worker serve a definition whose `retention` is shorter than the namespace's. Its runs then stay, and their
+   * ids stay taken, for the namespace's retention.
+   */
+  readonly keepRunsLonger?: boolean | undefined
   /**
    * A key, or an Effect that gives the current key. The Effect runs every 5 seconds, and whenever a call is denied.
    *
@@ -68,9 +85,16 @@ export interface Options {
     | undefined
 }
 
-const optionNames: OptionNames<Options> = { address: true, namespace: true, tls: true, encryption: true, apiKey: true }
+const optionNames: OptionNames<Options> = {
+  address: true,
+  namespace: true,
+  tls: true,
+  encryption: true,
+  keepRunsLonger: true,
+  apiKey: true
+}
 
-const engineOn = (link: Link): EngineService => ({
+const engineOn = (link: Link, { keepRunsLonger = false }: Options): EngineService => ({
   ...makeClient(link),
   ...makeInspector(link),
   ...makeEntryReader(link),
@@ -119,7 +143,7 @@ const engineOn = (link: Link): EngineService => ({
   serve: (settings, registry, beforeWork = Effect.void) =>
     Effect.flatMap(
       Effect.promise(() => import("./worker/serve.ts")),
-      ({ serve }) => serve(link, settings, registry, beforeWork)
+      ({ serve }) => serve(link, { ...settings, keepRunsLonger }, registry, beforeWork)
     )
 })
 
@@ -149,10 +173,15 @@ export const layer = <E = never, R = never>(
       const given = yield* configured(options)
       checkOptionNames("Temporal.layer", given, optionNames)
       const { address = "localhost:7233", apiKey, encryption, namespace = "default", tls } = given
-      checkOptionNames("encryption", encryption, { keys: true })
-      const keyring = yield* makeKeyring(encryption)
+      checkOptionNames("encryption", encryption, { keys: true, mode: true })
+      const { mode = "on" } = encryption ?? {}
+      if (mode !== "on" && mode !== "off")
+        return yield* new StoreError({ message: 'On Temporal, encryption.mode must be "on" or "off".' })
+      const keyring = yield* makeKeyring(encryption, mode === "on")
       const key = apiKey === undefined ? undefined : yield* makeApiKey(apiKey)
-      return engineOn(yield* connect({ address, tls: tls ?? key !== undefined, apiKey: key }, namespace, keyring))
+      const link = yield* connect({ address, tls: tls ?? key !== undefined, apiKey: key }, namespace, keyring)
+      const engine = engineOn(link, given)
+      return keyring.isEmpty ? refusingPlainText(link, engine) : engine
     })
   )
 
@@ -199,7 +228,7 @@ export const layerWorker = <const H extends Handlers>(
     Effect.gen(function* () {
       const own = yield* loadWorkflows(workflows)
       const { bundle, bundleSettings } = yield* Effect.promise(() => import("./worker/bundle.ts"))
-      const code = yield* bundle(own.path, yield* bundleSettings(lease, (yield* Engine).cipher !== undefined))
+      const code = yield* bundle(own.path, yield* bundleSettings(lease, encrypts(yield* Effect.context<never>())))
       const handlers = own.besides(options.handlers)
       return Layer.provide(
         Worker.layer({ ...ofWorker, handlers }),

@@ -214,6 +214,31 @@ onEveryStore(
   ["memory"]
 )
 
+onEveryStore(
+  (test) => {
+    test("takes nothing from a new folder that has a known file, until it is told where that came from", function* () {
+      const { imported, server, start } = setUp({
+        "/a/day.csv": "1",
+        "/b/day.csv": "2",
+        "/b/new.csv": "3",
+        "/c/x": "4"
+      })
+      const after = Effect.fnUntraced(function* (options) {
+        yield* Effect.andThen(start(options), Effect.sleep("1 minute"))
+        return { imported: imported.join(""), failure: (yield* Runs.describe("watch:orders")).lastFailure?.code }
+      })
+      expect(yield* after({ path: "/a" })).toEqual({ imported: "1" })
+      expect(yield* after({ path: "/a/" })).toEqual({ imported: "1" })
+      expect(yield* after({ path: "/b" })).toEqual({ imported: "1", failure: "FOLDER_CHANGED" })
+      expect(yield* after({ path: "/b", movedFrom: "/a" })).toEqual({ imported: "13" })
+      server.put(`/c/${"y".repeat(240)}`, "5")
+      expect(yield* after({ path: "/c" })).toEqual({ imported: "1345" })
+      expect((yield* Runs.list()).filter(({ id }) => id.length > 255)).toEqual([])
+    })
+  },
+  ["memory"]
+)
+
 it("copes with a folder that is too large for a list in a workflow", async () => {
   const names = Array.from({ length: 17_000 }, (_, n) => `/out/${String(n).padStart(60, "0")}`)
   const ready = names.slice(0, 1500)

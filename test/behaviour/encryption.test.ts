@@ -11,8 +11,6 @@ import { readdirSync, readFileSync } from "node:fs"
 import { DatabaseSync } from "node:sqlite"
 import { inspect } from "node:util"
 import { describe, expect, inject, it, onTestFinished, vi } from "vitest"
-import { refusingPlainText } from "../../src/cli/keyless.ts"
-import { Engine } from "../../src/runtime/contract/service.ts"
 import { sendUntyped } from "../../src/runtime/contract/untyped.ts"
 import { folderWith } from "../support/files.ts"
 import { runPulse } from "../support/command.ts"
@@ -127,8 +125,11 @@ describe.each(Object.keys(places))("on %s", (name) => {
     expect(await keyless.run(Runs.list({ idPrefix: id, labels: { tenant: "visible" } }))).toMatchObject([
       { id, status: "succeeded" }
     ])
-    for (const read of [Keep.result(id), Shown.get(id), Ask.execute(id, "", { key: "k" })])
-      expect(await keyless.problem(read)).toContain('encrypted with the key "2027", which this process lacks')
+    const lacks = 'encrypted with the key "2027", which this process lacks'
+    for (const read of [Keep.result(id), Shown.get(id)]) expect(await keyless.problem(read)).toContain(lacks)
+    expect(await keyless.problem(Ask.execute(id, "", { key: "k" }))).toContain(
+      name === "Temporal" ? "would store plain text" : lacks
+    )
     const pulse = (env) => runPulse(["show", id, ...place.flags], env)
     const [without, withKey] = [
       await pulse({}),
@@ -191,7 +192,7 @@ describe.each(Object.keys(places))("on %s", (name) => {
   })
 })
 
-it("on Temporal, encrypts the notes of endings, and has pulse store no value without the workers' keys", async () => {
+it("on Temporal, encrypts the notes of endings, and stores no value without the workers' keys", async () => {
   const [place, taskList] = [places.Temporal(), "notes"]
   const { run } = await opener(place)([newer], place.worker({ taskList, shutdownGrace: 0, handlers: [use] }))
   const [cancelled, terminated] = ["note: cancelled", "note: terminated"]
@@ -199,12 +200,20 @@ it("on Temporal, encrypts the notes of endings, and has pulse store no value wit
 
   const pulse = (...args) => runPulse([...args, ...place.flags])
   const refusal = { code: 2, output: expect.stringContaining('the workers on "notes" encrypt') }
-  const plain = await opener(place)([])
-  const keyless = refusingPlainText(await plain.run(Effect.service(Engine)))
-  await until(async () => (await plain.run(keyless.publications)).some((each) => each.taskList === taskList))
+  // The mark takes a moment to be listed. A start whose id is taken stores nothing meanwhile.
+  const plain = await until(async () => {
+    const process = await opener(place)([])
+    const problem = await process.problem(Loops.start("", { id: cancelled, taskList, ifExists: "fail" }))
+    return problem.includes("PULSE_KEYS") && process
+  })
   expect(await pulse("start", "Keep", `"${secret}"`, "--task-list", taskList)).toEqual(refusal)
-  const message = { to: cancelled, value: secret }
-  for (const write of [keyless.signal(message), keyless.request(message), keyless.cancel(cancelled, secret)])
+  for (const write of [
+    Keep.start(secret, { taskList }),
+    Loops.startOrSignal("", { id: cancelled, signal: Told, value: secret }),
+    Told.send(cancelled, secret),
+    Ask.execute(cancelled, secret),
+    Runs.cancel(cancelled, { note: secret })
+  ])
     expect(await plain.problem(write)).toEqual(refusal.output)
 
   await run(Unlocks.start(undefined, { id: "unlocks", taskList }))
@@ -219,6 +228,18 @@ it("on Temporal, encrypts the notes of endings, and has pulse store no value wit
   )
   expect(await run(Effect.all(notes))).toEqual([note, note])
   expect(await place.stored(taskList, 3)).not.toContain(secret)
+})
+
+it("on Temporal, starts no worker without keys on an encrypted task list, until one has turned encryption off", async () => {
+  const [place, taskList] = [places.Temporal(), "turned off"]
+  const serve = (encryption, effect = Effect.void) => {
+    const worker = Worker.layer({ taskList, handlers: [] }).pipe(Layer.provideMerge(place.engine({ encryption })))
+    return Effect.runPromise(Effect.provide(effect, worker))
+  }
+  await serve({ keys: [newer] }, Keep.start("early", { id: taskList, taskList }))
+  await expect(serve(undefined)).rejects.toThrow('the workers on "turned off" encrypt')
+  expect((await serve({ keys: [newer], mode: "off" }, Runs.describe(taskList))).payload).toBe("early")
+  await serve(undefined, Told.send(taskList, "plain"))
 })
 
 it("parks a run with a changed byte, or with a value that was moved from another run, until that is mended", async () => {

@@ -192,6 +192,12 @@ describe.each(Object.keys(places))("on %s", (name) => {
     expect((await failureOf(off.run(Keys.reencrypt()))).message).toMatch(refusal)
   })
 
+  it.each(["off", "asStored"])("stores no Redacted with keys that only decrypt, in mode %s", async (mode) => {
+    const { run } = await open({ ...places[name](), encryption: { ...encryption, mode } })
+    const Login = Activity.make("Login", { payload: Schema.Redacted(Schema.String) })
+    expect((await failureOf(run(Login.start(Redacted.make("hunter2"))))).message).toContain("would store in clear")
+  })
+
   it("writes nothing with another key under a known id, and lets no tool go back to an earlier key", async () => {
     const place = places[name]()
     const [old, real, other] = ["2026", "2027", "2027"].map((id) => ({

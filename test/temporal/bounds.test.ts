@@ -8,6 +8,7 @@ import { Engine } from "../../src/runtime/contract/service.ts"
 import { bounds } from "../../src/temporal/protocol/bounds.ts"
 import { followerType } from "../../src/temporal/protocol/resumeOrder.ts"
 import { Alert, Approve, Bad, Bounded, Go, Good, Ship, Text, Work } from "./boundsWorkflows.ts"
+import { startFront } from "./front.ts"
 
 const [address, taskList] = [inject("temporalAddress"), "bounds"]
 const [done, seen] = [[], []]
@@ -115,6 +116,19 @@ test("refuses labels and names that Temporal would not take", function* ({ expec
   expect(yield* result("names")).toEqual([expect.stringContaining("its labels take"), tooLong, tooLong, tooLong])
   const refused = [start("end", {}, { id: `${id} 2`, taskList: "é".repeat(600) }), Signal.make("__temporal_x").send(id)]
   expect(yield* Effect.forEach(refused, reasonOf)).toMatchObject([{ _tag: "Invalid" }, { _tag: "Invalid" }])
+})
+
+it("refuses an id that a cluster on PostgreSQL could not store, for a start and for a child", async ({ expect }) => {
+  const [front, list] = [await startFront(), "short ids"]
+  // Field 7 of the reply is the name of the cluster's database.
+  front.replyTo.GetClusterInfo = Buffer.concat([Buffer.of((7 << 3) | 2, 10), Buffer.from("postgres12")])
+  const program = Effect.all({
+    start: Effect.map(Effect.flip(Bounded.start({ story: "end" }, { id: "x".repeat(256) })), ({ message }) => message),
+    child: Bounded.execute({ story: "long id" }, { id: "é".repeat(255), taskList: list })
+  })
+  const layer = Layer.provideMerge(workerOn(list), Temporal.layer({ address: front.address }))
+  const tooLong = expect.stringContaining("holds 255 characters")
+  expect(await Effect.runPromise(Effect.provide(program, layer))).toEqual({ start: tooLong, child: tooLong })
 })
 
 test("runs steps that are too large for one workflow task, and replays them", function* ({ expect, id, result }) {

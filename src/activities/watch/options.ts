@@ -4,6 +4,7 @@ import * as Schema from "effect/Schema"
 import { checkName } from "../../internal/checks.ts"
 import { millisOrZero, positiveMillis } from "../../internal/duration.ts"
 import { checkOptionNames, defined } from "../../internal/options.ts"
+import { withoutSlash } from "../../internal/paths.ts"
 import { messageOf } from "../../internal/text.ts"
 import { longestFailureFolder } from "../../runtime/watches/label.ts"
 import { Plan } from "../../runtime/watches/model.ts"
@@ -45,6 +46,11 @@ export type AfterRun = { readonly moveTo: string } | "remove"
 export interface FolderWatchOptions extends Workflow.RunOptions {
   /** The folder. Links and the folders below it are not watched. */
   readonly path: string
+  /**
+   * The watch's earlier `path`, if the files that have had their runs were moved or copied from there. Without this
+   * option, a watch that finds such a file in a new folder takes nothing, and fails with `FOLDER_CHANGED`.
+   */
+  readonly movedFrom?: string | undefined
   /**
    * A glob for the names, `"*"` by default, which leaves out those that start with a dot. A last `*` also leaves out
    * the endings of unfinished uploads: `.filepart`, `.part`, `.partial` and `.tmp`.
@@ -112,6 +118,7 @@ const decodePlan = Schema.decodeUnknownResult(
 
 const known: Record<keyof FolderWatchOptions, true> = {
   path: true,
+  movedFrom: true,
   pattern: true,
   every: true,
   ready: true,
@@ -127,13 +134,21 @@ const known: Record<keyof FolderWatchOptions, true> = {
   labels: true
 }
 
-const withoutSlash = (folder: string): string => folder.replace(/\/+$/, "")
-
 /** The plan without its `expect`. Throws a `RangeError` that names an invalid option. `ownNames` are those of one kind of watch. */
 export const toPlan = (options: FolderWatchOptions, ownNames: Record<string, true>): Plan => {
   checkOptionNames("A watch", options, { ...known, ...ownNames })
   if (options.expect !== undefined) checkExpect(options.expect)
-  const { every = "1 minute", ignoreCase, inOrder, onFailure, onSuccess, path, pattern = "*", ready } = options
+  const {
+    every = "1 minute",
+    ignoreCase,
+    inOrder,
+    movedFrom,
+    onFailure,
+    onSuccess,
+    path,
+    pattern = "*",
+    ready
+  } = options
   const { marker, stableFor = marker === undefined ? undefined : 0, ...others } = ready ?? {}
   if (stableFor === undefined || Object.keys(others).length > 0) {
     throw new RangeError(
@@ -143,7 +158,9 @@ export const toPlan = (options: FolderWatchOptions, ownNames: Record<string, tru
   for (const action of [onSuccess, onFailure])
     if (typeof action === "object") checkOptionNames("What a watch does after a run", action, { moveTo: true })
   const times = { every: positiveMillis("every", every), stableFor: millisOrZero("ready.stableFor", stableFor) }
-  const decoded = decodePlan(defined({ path, pattern, ...times, marker, onSuccess, onFailure, ignoreCase, inOrder }))
+  const decoded = decodePlan(
+    defined({ path, movedFrom, pattern, ...times, marker, onSuccess, onFailure, ignoreCase, inOrder })
+  )
   const plan = Result.getOrThrowWith(decoded, (error) => new RangeError(messageOf(error)))
   if (patternProblem(plan) !== undefined)
     throw new RangeError("pattern is matched against the names in one folder, so it must have no slash.")

@@ -10,7 +10,9 @@ import { isGarbled, namedAfter } from "../transfer/names.ts"
 import { FileError, isRefusal, type Volume } from "../transfer/Volume.ts"
 import { Markers } from "./markers.ts"
 import { fileKeyOf } from "./fileKey.ts"
+import { checkFolder, folderOf } from "./folder.ts"
 import { inPlanOrder, matcherOf, toLeft } from "./selection.ts"
+import { isLongName } from "../../runtime/watches/ids.ts"
 import { afterListing, keeping, keysOf, takenKeys, toKey } from "../../runtime/watches/memory.ts"
 import type { Plan, ReadyFile, Scan, Scanned, WaitingFile } from "../../runtime/watches/model.ts"
 
@@ -47,7 +49,7 @@ const withSharing = (ready: Array<ReadyFile>, all: ReadonlyArray<Entry>, { marke
 /** Finds the files that are ready and have had no run. */
 export const scan = Effect.fnUntraced(function* (
   volume: Volume,
-  { memory, now, plan }: Scan,
+  { memory, now, plan, watch = "" }: Scan,
   beat: Effect.Effect<void>
 ): Effect.fn.Return<Scanned, FileError> {
   const files = (yield* list(volume, { path: plan.path, sort: "modifiedAt" }, beat)).filter(
@@ -61,6 +63,7 @@ export const scan = Effect.fnUntraced(function* (
   const matching = keyed
     .filter(({ file }) => matches(file) && !markers.isMarker(file))
     .map(({ file, key }) => ({ file, key, ...markers.markingOf(file, key) }))
+  yield* checkFolder(plan, memory, matching.find(({ key }) => taken.has(key))?.file.name)
   const untaken = inPlanOrder(
     matching.filter(({ key }) => !taken.has(key)),
     plan
@@ -104,7 +107,8 @@ export const scan = Effect.fnUntraced(function* (
       else if (plan.inOrder !== undefined && unready.length > 0) unready.push({ name, waitsFor: "earlierFile" })
       else {
         waiting.delete(waitingKey)
-        ready.push(defined({ name, size, modifiedAt, etag, key, markerKey: usedKeys, markerName }))
+        const hasLongName = isLongName(watch, name) || undefined
+        ready.push(defined({ name, size, modifiedAt, etag, key, markerKey: usedKeys, markerName, hasLongName }))
         room -= byteSize(JSON.stringify([name, markerName]), 0) + (etag === undefined ? 110 : 140)
       }
       return Effect.as(beat, room > 0)
@@ -120,6 +124,7 @@ export const scan = Effect.fnUntraced(function* (
   const used = new Set(ready.flatMap(({ markerKey = "" }) => keysOf({ keys: markerKey })))
   const kept = {
     ...memory,
+    folder: folderOf(plan),
     seen: keeping(memory.seen, (key) => waiting.has(key)),
     taken: used.size === 0 ? memory.taken : keeping(memory.taken, (key) => !used.has(key)),
     hasNoTimes: hasNoTimes ?? false

@@ -7,7 +7,7 @@ import { byteSize } from "../../internal/text.ts"
 import { withoutSecret } from "../../runtime/model/admission.ts"
 import { sizeLimit } from "../../runtime/model/bounds.ts"
 import type { ActivityDefinition } from "../../runtime/model/definition.ts"
-import { type Cipher, whySealed } from "../../runtime/model/sealed.ts"
+import { type Cipher, isEncrypting, whySealed } from "../../runtime/model/sealed.ts"
 import { orStop } from "../../runtime/supervisor/failure.ts"
 import { Stopped } from "../../runtime/supervisor/runAttempt.ts"
 import type { Call } from "./calls.ts"
@@ -31,7 +31,7 @@ export interface Results {
   readonly read: (stored: string) => Effect.Effect<unknown, Stopped>
 }
 
-/** `cipher` is the cipher of the attempt's engine, if that engine encrypts. */
+/** `cipher` is the cipher of the attempt's engine, if that engine has keys. */
 export const resultsOf = (
   codecs: Pick<ActivityDefinition, "payload" | "success">,
   { id, kind }: Call,
@@ -45,7 +45,7 @@ export const resultsOf = (
   return {
     write: Effect.fnUntraced(function* (result) {
       const encoded = codecs.success.encode(result)
-      const value = yield* orStop("result", cipher ? encoded : Result.flatMap(encoded, withoutSecret))
+      const value = yield* orStop("result", isEncrypting(cipher) ? encoded : Result.flatMap(encoded, withoutSecret))
       const text = JSON.stringify({ value, digest: yield* digest })
       const size = byteSize(text, resultLimit)
       if (size > resultLimit)

@@ -12,6 +12,7 @@ import type { Registry } from "../model/handler.ts"
 import { withLabels } from "../model/labels.ts"
 import { schedulePrefix, watchPrefix } from "../model/ownRuns.ts"
 import { inherit } from "../model/precedence.ts"
+import { secretChannels } from "../model/secretChannels.ts"
 import { StoredStart } from "../model/StoredStart.ts"
 import { toJobSettings } from "./requests.ts"
 
@@ -25,6 +26,8 @@ export const PublishedDefinition = Schema.Struct({
   shape: Schema.optionalKey(Schema.Json),
   /** The parts whose Schemas have a `Redacted`. */
   secrets: Schema.Array(Part),
+  /** The signals and updates with a `Redacted` that a workflow's process has defined, and so its body may wait for. */
+  secretChannels: Schema.optionalKey(Schema.Array(Schema.String)),
   /** Set if the limit's key is a function of the payload, so that `defaults` lacks it. */
   needsLimitKey: Schema.optionalKey(Schema.Boolean)
 })
@@ -39,8 +42,6 @@ export interface Publication {
   /** When a worker with these definitions was last seen, and whether such a worker is running. */
   readonly seenAt: number
   readonly isLive: boolean
-  /** Set if such a worker encrypts, on an engine whose store does not remember that. */
-  readonly encrypts?: boolean | undefined
 }
 
 /** Workers that were last seen within this many milliseconds of each other count as stopped together. */
@@ -71,13 +72,15 @@ const publish = (
 
 const ofWorkflow = (definition: WorkflowDefinition): PublishedDefinition => {
   const { labels, name: workflow, taskList, timeout } = definition
-  return publish(definition, {
+  const channels = secretChannels()
+  const published = publish(definition, {
     workflow,
     ...(taskList !== undefined && { taskList }),
     ...(timeout < Infinity && { timeout }),
     ...withLabels(labels),
     ...inherit(definition)
   })
+  return channels.length > 0 ? { ...published, secretChannels: channels } : published
 }
 
 const ofJob = (definition: ActivityDefinition): PublishedDefinition => {

@@ -25,6 +25,7 @@ import { checkInOrder } from "../model/inOrder.ts"
 import { describeRunOf, type JobSettings, type RunOf, runType } from "../model/job.ts"
 import { checkLabels, withLabels } from "../model/labels.ts"
 import { checkPrecedence, inherit } from "../model/precedence.ts"
+import { isEncrypting } from "../model/sealed.ts"
 import { ChildStarter, type SignalRequest, type StartRequest } from "../model/Starter.ts"
 import { requestId } from "../model/update.ts"
 import { type Reason, WorkflowError } from "../model/WorkflowError.ts"
@@ -71,7 +72,7 @@ const invalid = (id: unknown, what: string, text: string | undefined): WorkflowE
 
 /** Whether a context has an engine that encrypts what it stores. */
 export const encrypts = (context: Context.Context<never>): boolean =>
-  Context.getOrUndefined(context, Engine)?.cipher !== undefined
+  isEncrypting(Context.getOrUndefined(context, Engine)?.cipher)
 
 const writerIn = (context: Context.Context<never>): Writer =>
   Context.getOrUndefined(context, CurrentRun) ?? {

@@ -6,11 +6,15 @@ import { checkName } from "../../internal/checks.ts"
 import { mark } from "../../internal/secrets.ts"
 import { type Codec, makeCodec } from "../model/codec.ts"
 import type { Address } from "../model/history.ts"
-import { channelOf } from "../model/update.ts"
-import type { WorkflowError } from "../model/WorkflowError.ts"
+import { isEncrypting } from "../model/sealed.ts"
+import { secretChannels } from "../model/secretChannels.ts"
+import { type Channel, channelOf } from "../model/update.ts"
+import { WorkflowError } from "../model/WorkflowError.ts"
+import { readCatalog } from "./definitions.ts"
 import type { SendOptions } from "./options.ts"
 import { encoderKey, toSignalRequest, toUpdateRequest, type UpdateRequest } from "./requests.ts"
 import { Engine } from "./service.ts"
+import type { RunSummary } from "./views.ts"
 
 /** Takes any JSON as it is. */
 export const anyJson: Codec = makeCodec("The value", Schema.Json)
@@ -21,16 +25,34 @@ export const secretJson: Codec = {
   encode: (value) => Result.map(anyJson.encode(value), () => mark(value as Schema.Json, [[]]))
 }
 
+/** Whether a worker of a run's workflow has published that a channel's values have a secret. */
+const isPublishedSecret = (
+  { id, workflow }: RunSummary,
+  channel: Channel
+): Effect.Effect<boolean, WorkflowError, Engine> =>
+  Engine.use((engine) => engine.publications).pipe(
+    Effect.mapBoth({
+      onFailure: ({ message }) => new WorkflowError({ id, reason: { _tag: "StoreFailed", message } }),
+      onSuccess: (all) =>
+        all
+          .flatMap(({ catalog }) => readCatalog(catalog))
+          .some((each) => each.defaults.workflow === workflow && each.secretChannels?.includes(channel))
+    })
+  )
+
 /**
- * A body reports whether a message's Schema has a secret only while it waits for that message. Any other value counts
- * as a secret on an engine that can store secrets, unless the value is empty.
+ * A body reports whether a message's Schema has a secret only while it waits for that message. Before then, a value that
+ * is not empty counts as a secret if the engine can store secrets, or if this process or a worker has defined it as one.
  */
 const codecFor = Effect.fnUntraced(function* (id: string, address: Address, value: Schema.Json) {
   if (value === null) return anyJson
-  const engine = yield* Engine
-  const { awaitedSecrets = [], awaitedSignals, awaitedUpdates = [] } = yield* engine.describe(id)
-  const isAwaited = (address.request ? awaitedUpdates : awaitedSignals).includes(address.signal)
-  return (isAwaited ? awaitedSecrets.includes(channelOf(address)) : engine.cipher !== undefined) ? secretJson : anyJson
+  const [engine, channel] = [yield* Engine, channelOf(address)]
+  const run = yield* engine.describe(id)
+  const { awaitedSecrets = [], awaitedSignals, awaitedUpdates = [] } = run
+  const isSecret = (address.request ? awaitedUpdates : awaitedSignals).includes(address.signal)
+    ? awaitedSecrets.includes(channel)
+    : isEncrypting(engine.cipher) || secretChannels().includes(channel) || (yield* isPublishedSecret(run, channel))
+  return isSecret ? secretJson : anyJson
 })
 
 /** Sends a signal. Throws a `RangeError` if its name is invalid. */

@@ -19,8 +19,8 @@ export interface RetentionOptions {
    * nor a purge removes a run sooner. A run keeps the retention that it was started with. `Infinity` keeps a run for
    * ever.
    *
-   * On Temporal every run stays for the namespace's retention. A worker warns at its start if this is shorter, and fails
-   * to start if this is longer.
+   * On Temporal every run stays for the namespace's retention. A worker fails to start if this is longer, or if
+   * this is shorter and the engine lacks the option `keepRunsLonger`.
    *
    * On other engines, workers remove a run within a tenth of this time after it is over, or an hour if that is sooner.
    * A child has its own definition's retention, and a failed child stays while its parent can be resumed.

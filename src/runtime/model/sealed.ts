@@ -64,6 +64,8 @@ export type Format = "json" | "words"
 
 /** Encrypts with one key, and decrypts with any that it has. */
 export interface Cipher {
+  /** Set if the cipher only decrypts, so that `seal` gives plain text. */
+  readonly writesPlain?: true
   /**
    * Encrypts a text. The result decrypts only for the same `owner`, such as a run, and the same `place` within that
    * owner.
@@ -72,3 +74,6 @@ export interface Cipher {
   /** Decrypts a stored text. A plain text is returned unchanged, and a text that cannot be decrypted stays sealed. */
   open(stored: string, owner: string, place: string): string
 }
+
+/** Whether there is a cipher, and it encrypts. Only then may a secret be stored. */
+export const isEncrypting = (cipher: Cipher | undefined): boolean => cipher !== undefined && !cipher.writesPlain

@@ -33,6 +33,7 @@ export type Created = typeof Created.Type
 /** A watch's options. Durations are in milliseconds. */
 export const Plan = Schema.Struct({
   path: Schema.String,
+  movedFrom: Schema.optionalKey(Schema.String),
   pattern: Schema.String,
   every: Schema.Finite,
   stableFor: Schema.Finite,
@@ -53,8 +54,14 @@ export type Plan = typeof Plan.Type
 export const Group = Schema.Struct({ at: Schema.Finite, keys: Schema.String })
 export type Group = typeof Group.Type
 
+/** A watched folder. Only a watch that is created at run time names its client and tenant, as `server`. */
+export const Folder = Schema.Struct({ path: Schema.String, server: Schema.optionalKey(Schema.String) })
+export type Folder = typeof Folder.Type
+
 /** What a watch knows of its folder. */
 export const Memory = Schema.Struct({
+  /** The folder of the last scan. */
+  folder: Schema.optionalKey(Folder),
   /** The files that are not ready yet. */
   seen: Schema.Array(Group),
   /** The files that have had their run, and what `markers.ts` keeps. */
@@ -78,7 +85,9 @@ export const ReadyFile = Schema.Struct({
   markerKey: Schema.optionalKey(Schema.String),
   /** The name of the file's marker, if its letter case differs from the name that the plan gives. */
   markerName: Schema.optionalKey(Schema.String),
-  sharesMarker: flag
+  sharesMarker: flag,
+  /** Set if its name would make the id of its run too long. */
+  hasLongName: flag
 })
 export type ReadyFile = typeof ReadyFile.Type
 

@@ -1,4 +1,4 @@
-// Temporal has one retention for a whole namespace, so a definition cannot ask for a longer retention.
+// Temporal has one retention for a whole namespace, so a definition cannot have its own.
 import * as Effect from "effect/Effect"
 import { formatMillis } from "../../internal/duration.ts"
 import { forEver, type Retention } from "../../runtime/model/retention.ts"
@@ -39,14 +39,14 @@ export const retentionProblem = Effect.fnUntraced(function* (
 })
 
 /**
- * Warns that the namespace keeps runs for longer than a definition's retention. Call `retentionProblem` first, which
- * reads the namespace's retention.
+ * Why the namespace would keep a definition's runs for longer than the definition asks, if it would. Call
+ * `retentionProblem` first, which reads the namespace's retention.
  */
-export const warnIfKeptLonger = (link: Link, name: string, retention: Retention): Effect.Effect<void> => {
+export const keptLongerProblem = (link: Link, name: string, retention: Retention): string | undefined => {
   const [asked, { millis }] = [Math.min(...Object.values(retention), forEver), lastRead(link)]
-  if (asked >= Math.min(millis, forEver)) return Effect.void
-  return Effect.logWarning(
+  if (asked >= Math.min(millis, forEver)) return undefined
+  return (
     `"${name}" has a retention of ${formatMillis(asked)}, but namespace "${link.client.options.namespace}" keeps its runs, and their ids taken, ` +
-      `for ${millis === Infinity ? "ever" : formatMillis(millis)}. If they must go sooner, run it in a namespace with that retention.`
+    `for ${millis === Infinity ? "ever" : formatMillis(millis)}. Use a namespace with that retention, or give Temporal.layer keepRunsLonger: true.`
   )
 }

@@ -11,7 +11,7 @@ import type { SignalKeys } from "../../runtime/model/SignalKeys.ts"
 import { StoreError, WorkflowError } from "../../runtime/model/WorkflowError.ts"
 import type { ApiKey } from "./apiKey.ts"
 import { lenientCodec } from "./codec.ts"
-import { failureAt, isDenied, isInvalid, isMissing } from "./failures.ts"
+import { failureAt, isDenied, isInvalid, isMissing, isRefused } from "./failures.ts"
 import { retries } from "./retries.ts"
 
 /** Where the cluster is, and the credentials for it. */
@@ -35,6 +35,8 @@ export interface Link {
   readonly plain: Client
   readonly endpoint: Endpoint
   readonly keyring: Keyring
+  /** Whether the cluster keeps runs or listings in PostgreSQL or MySQL, whose columns are short. */
+  readonly isInSql: boolean
   /** Calls Temporal. Interrupting the Effect cancels the request, and so does closing the link. */
   readonly call: <A>(request: () => Promise<A>) => Effect.Effect<A, StoreError>
   /** Why workers in this process have stopped. */
@@ -150,7 +152,7 @@ export const connect = Effect.fnUntraced(function* (
     historyEnds: new Map(),
     heldKeys: new Map()
   }
-  const link: Link = {
+  const link: Omit<Link, "isInSql"> = {
     client,
     plain: new Client({ connection, namespace }),
     endpoint,
@@ -160,11 +162,24 @@ export const connect = Effect.fnUntraced(function* (
     ...caches
   }
   yield* probe(link, 10_000)
-  return link
+  return { ...link, isInSql: yield* usesSql(link) }
 })
 
+/** A hosted cluster may refuse to name its databases. */
+const usesSql = ({ call, client }: Pick<Link, "call" | "client">): Effect.Effect<boolean, StoreError> =>
+  call(() => client.workflowService.getClusterInfo({})).pipe(
+    Effect.map(({ persistenceStore, visibilityStore }) => /postgres|mysql/.test(persistenceStore + visibilityStore)),
+    Effect.catchIf(
+      ({ cause }) => isRefused(cause) || isMissing(cause),
+      () => Effect.succeed(false)
+    )
+  )
+
 /** Checks that the namespace can be reached within `millis`. */
-export const probe = ({ call, client }: Link, millis: number): Effect.Effect<void, StoreError> =>
+export const probe = (
+  { call, client }: Pick<Link, "call" | "client">,
+  millis: number
+): Effect.Effect<void, StoreError> =>
   Effect.asVoid(
     call(() =>
       client.withDeadline(Date.now() + millis, () =>

@@ -22,12 +22,12 @@ const withPollers = Effect.fnUntraced(function* (link: Link, taskList: string, v
   const latest = new Map(starts.sort((a, b) => a.at - b.at).map(({ identity, version }) => [identity, version]))
   const { workers: pollers } = yield* describeTaskList(link, taskList)
   return versions.map((version): readonly [Version, Publication] => {
-    const { catalog, encrypts, workers } = version
+    const { catalog, workers } = version
     const seen = pollers.flatMap(({ identity, lastSeenAt }) => (latest.get(identity) === version ? lastSeenAt : []))
     const publishedAt = workers.at(-1)!.at
     return [
       version,
-      { taskList, catalog, encrypts, publishedAt, seenAt: Math.max(publishedAt, ...seen), isLive: seen.length > 0 }
+      { taskList, catalog, publishedAt, seenAt: Math.max(publishedAt, ...seen), isLive: seen.length > 0 }
     ]
   })
 })
@@ -51,7 +51,7 @@ const startingTime = 60_000
 export const publish = Effect.fnUntraced(
   function* (link: Link, { catalog, identity, taskList }: Record<"catalog" | "identity" | "taskList", string>) {
     const worker = { identity, at: Date.now() }
-    const version: Version = { taskList, catalog, encrypts: link.keyring.current !== undefined, workers: [worker] }
+    const version: Version = { taskList, catalog, workers: [worker] }
     if (!(yield* createVersion(link, version))) return yield* joinVersion(link, version)
     const stored = yield* link.call(() => readVersions(link, taskList))
     const earlier = stored.filter((other) => idOf(other) !== idOf(version))

@@ -16,7 +16,6 @@ import { decoded } from "../history/nativeEvents.ts"
 const Version = Schema.Struct({
   taskList: Schema.String,
   catalog: Schema.String,
-  encrypts: Schema.optionalKey(Schema.Boolean),
   /** The latest workers that have started with this version, oldest first. */
   workers: Schema.NonEmptyArray(Schema.Struct({ identity: Schema.String, at: Schema.Finite }))
 })
@@ -33,8 +32,7 @@ const mostTries = 8
 const prefixOf = (taskList: string): string => `${name}-${shortHash(taskList)}-`
 
 /** The id of a version's schedule. */
-export const idOf = ({ catalog, encrypts, taskList }: Version): string =>
-  prefixOf(taskList) + shortHash(encrypts ? `encrypted ${catalog}` : catalog)
+export const idOf = ({ catalog, taskList }: Version): string => prefixOf(taskList) + shortHash(catalog)
 
 const unlessRemoved = (error: unknown): Promise<undefined> =>
   error instanceof ScheduleNotFoundError ? Promise.resolve(undefined) : Promise.reject(error)

@@ -44,6 +44,8 @@ export interface Overrun {
 export class CommandBudget {
   /** How many workflow tasks have followed a full workflow task. */
   resumptions = 0
+  /** Whether the cluster's database holds only short ids. */
+  isInSql = false
   readonly #open = { record: 0, timer: 0, signal: 0, activity: 0, child: 0 }
   readonly #sent = { ...this.#open }
   readonly #waiting = new Map<Kind, Set<Waiting>>()
@@ -58,7 +60,7 @@ export class CommandBudget {
    * Sends a command now, or once there is room. The promise is rejected if Temporal would refuse one of its `names`.
    */
   send<A>(kind: Kind, values: unknown, names: ReadonlyArray<string>, command: () => Promise<A>): Promise<A> {
-    const problem = namesProblem(names)
+    const problem = namesProblem(names, kind === "child" && this.isInSql)
     if (problem !== undefined && patched("pulse/refuses names")) return Promise.reject(new Refusal(problem))
     const close = (): void => (this.#open[kind]--, this.#sendWaiting())
     // The caller gets the command's own promise, so that results reach the run in the same order as in earlier

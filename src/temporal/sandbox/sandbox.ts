@@ -47,6 +47,8 @@ import { NativeSignals } from "./NativeSignals.ts"
 export interface BundleSettings {
   readonly lease: number
   readonly isEncrypted: boolean
+  /** Set if the cluster's database holds only short ids. */
+  readonly isInSql?: boolean
   /** Set in a replay that checks a deploy. */
   readonly isCheck?: boolean
   readonly policies: ReadonlyArray<readonly [string, RetryPolicy]>
@@ -142,6 +144,7 @@ const runWorkflow = async (
   const at = (input.job ? startTime : runStartTime).getTime()
   const native = new NativeSteps(settings.lease, input, () => body, isRehearsal)
   const { inbox, budget, timeout, place } = native
+  budget.isInSql = settings.isInSql === true
   const signals = new NativeSignals(input, inbox)
   const first = firstEvents(workflowType, payload, signals.input, at, parent?.workflowId)
   const entries = new NativeEntries(budget, Object.keys(input).length === 0)

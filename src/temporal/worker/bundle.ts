@@ -143,6 +143,10 @@ const withStatement = (code: string, statement: string): string => {
  */
 export const withoutStacks = (code: string): string => withStatement(code, "Error.stackTraceLimit = 0")
 
+/** A bundle's code with the settings that depend on the cluster. */
+export const forCluster = ({ isInSql }: Pick<BundleSettings, "isInSql">, code: string): string =>
+  isInSql ? withStatement(code, `globalThis.${settingsName}.isInSql = true`) : code
+
 /** Bundles a module of workflow handlers for Temporal's sandbox. Without one, the bundle runs only jobs. */
 export const bundle = (
   module: string | undefined,

@@ -11,7 +11,7 @@ import { toWorkerSettings } from "../../runtime/contract/workerOptions.ts"
 import { type Rehearsal, workWithoutBody } from "../../runtime/decider/rehearsal.ts"
 import { handlerOf } from "../../runtime/model/job.ts"
 import { StoreError, type WorkflowError } from "../../runtime/model/WorkflowError.ts"
-import { bundle, bundleSettings, firstUnbundled } from "./bundle.ts"
+import { bundle, bundleSettings, firstUnbundled, forCluster } from "./bundle.ts"
 import { checkFollowUps } from "./checkFollowUps.ts"
 import { strictCodec } from "../connection/codec.ts"
 import { makeInspector, translate } from "../reading/inspect.ts"
@@ -152,7 +152,9 @@ export const check = Effect.fnUntraced(function* (
     })
   const ofWorker = yield* bundleSettings(toWorkerSettings({}).lease, link.keyring.current !== undefined)
   const settings = { ...ofWorker, isCheck: true }
-  const code = Effect.map(Effect.andThen(setUpRuntime, bundle(given?.path, settings)), (built) => built.code)
+  const code = Effect.map(Effect.andThen(setUpRuntime, bundle(given?.path, settings)), (built) =>
+    forCluster(link, built.code)
+  )
   return Stream.flattenIterable(
     Stream.mapEffect(liveRuns({ ...link, checkedList: deploy.taskList }), (runs) =>
       checkBatch(link, deploy, code, runs)

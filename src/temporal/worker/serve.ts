@@ -24,10 +24,11 @@ import { localExecutor, withoutCallers } from "../../runtime/supervisor/localExe
 import { countRun, reportAttempts } from "../../runtime/supervisor/metrics.ts"
 import { makeAdmission } from "../gates/admission.ts"
 import { makeActivity } from "./attempts.ts"
-import { bundle as bundleCode, bundleSettings, firstUnbundled, withoutStacks } from "./bundle.ts"
+import { bundle as bundleCode, bundleSettings, firstUnbundled, forCluster, withoutStacks } from "./bundle.ts"
 import { callLobby } from "../gates/callLobby.ts"
 import { strictCodec } from "../connection/codec.ts"
 import { publish } from "../operating/definitions.ts"
+import { settleEncryption } from "../operating/encryptedLists.ts"
 import { failureAt, lacksAttribute } from "../connection/failures.ts"
 import { followerActivities } from "./followerActivities.ts"
 import { forwarder } from "./forwarding.ts"
@@ -60,7 +61,7 @@ import { extend } from "../gates/pauses.ts"
 import { keyActivity, type KeyQuestion } from "../sandbox/NativeKeys.ts"
 import { jobQueueOf } from "../protocol/protocol.ts"
 import type { Sinks } from "../sandbox/sandbox.ts"
-import { retentionProblem, warnIfKeptLonger } from "../client/retention.ts"
+import { keptLongerProblem, retentionProblem } from "../client/retention.ts"
 import { answerAboutKey } from "../client/signalKeys.ts"
 
 /**
@@ -141,21 +142,24 @@ const checkHandlers = (registry: Registry, bundled: ReadonlyMap<string, unknown>
 }
 
 /**
- * Warns if the namespace lacks the search attribute of labels. Nothing says beforehand whether a body sets labels, so
- * the worker starts all the same. The check is a query, because Temporal Cloud lets no worker list the attributes.
+ * Checks that the namespace has the search attribute of labels. The run of a hook has a label, so a worker with hooks
+ * throws without the attribute. Nothing says beforehand whether a body sets labels, so any other worker only warns. The
+ * check is a query, because Temporal Cloud lets no worker list the attributes.
  */
-const checkAttribute = ({ call, client }: Link): Effect.Effect<void> =>
-  call(() => client.workflow.count(`WorkflowId = 'pulse' AND ${labelsKey.name} = 'pulse'`)).pipe(
-    Effect.tapError(({ cause }) =>
-      lacksAttribute(cause)
-        ? Effect.logWarning(
-            `Namespace "${client.options.namespace}" lacks the search attribute ${labelsKey.name}, so a start with labels fails and a body that sets one is parked. ${attributeAdvice}`
-          )
-        : Effect.void
-    ),
+const checkAttribute = ({ call, client }: Link, { hooks }: Registry): Effect.Effect<void> => {
+  const lack = `Namespace "${client.options.namespace}" lacks the search attribute ${labelsKey.name}`
+  const report =
+    hooks.size > 0
+      ? Effect.die(new Error(`${lack}, so Runs.onEnd could start no run. ${attributeAdvice}`))
+      : Effect.logWarning(
+          `${lack}, so a start with labels fails and a body that sets one is parked. ${attributeAdvice}`
+        )
+  return call(() => client.workflow.count(`WorkflowId = 'pulse' AND ${labelsKey.name} = 'pulse'`)).pipe(
     Effect.timeout("2 seconds"),
-    Effect.ignore
+    Effect.asVoid,
+    Effect.catch(({ cause }) => (lacksAttribute(cause) ? report : Effect.void))
   )
+}
 
 /** A worker's own connection, which is given each new API key. */
 const connect = Effect.fnUntraced(function* (endpoint: Endpoint) {
@@ -217,7 +221,7 @@ const keepRunning = Effect.fnUntraced(function* (link: Link, options: Temporal.W
 /** Runs one of Temporal's workers until the Scope closes. */
 export const serve = Effect.fnUntraced(function* (
   link: Link,
-  settings: WorkerSettings,
+  settings: WorkerSettings & { readonly keepRunsLonger: boolean },
   registry: Registry,
   beforeWork: Effect.Effect<void>
 ): Effect.fn.Return<void, never, Scope.Scope> {
@@ -226,13 +230,15 @@ export const serve = Effect.fnUntraced(function* (
   const bundle = yield* WorkflowBundle
   checkHandlers(registry, bundle?.workflows)
   for (const [name, retention] of retentionsIn(registry)) {
-    const problem = yield* Effect.orDie(retentionProblem(link, name, retention))
+    const problem =
+      (yield* Effect.orDie(retentionProblem(link, name, retention))) ??
+      (settings.keepRunsLonger ? undefined : keptLongerProblem(link, name, retention))
     if (problem !== undefined) throw new Error(`On Temporal, ${problem}`)
-    yield* warnIfKeptLonger(link, name, retention)
   }
   const id = uniqueId(services).slice(-12)
   const identity = settings.identity ?? `worker-${id.slice(-6)}`
-  if (bundle || registry.hooks.size > 0) yield* checkAttribute(link)
+  if (bundle || registry.hooks.size > 0) yield* checkAttribute(link, registry)
+  yield* Effect.orDie(settleEncryption(link, taskList))
   yield* serveHooks(link, servedOn(taskList, registry.hooks), settings.lease)
   yield* Effect.forkScoped(keepSweepingFeeds(link))
   yield* setUpRuntime
@@ -278,7 +284,7 @@ export const serve = Effect.fnUntraced(function* (
     ...(ownNames(registry.activities).length > 0 && { activities })
   }
   const running = (code: string): Partial<Temporal.WorkerOptions> => ({
-    workflowBundle: { code },
+    workflowBundle: { code: forCluster(link, code) },
     maxCachedWorkflows: cachedRuns,
     stickyQueueScheduleToStartTimeout: settings.lease,
     maxConcurrentWorkflowTaskPolls: 5 * pollers,
