@@ -233,6 +233,15 @@ onEveryStore(
       })
     })
 
+    test("raises an alarm whose id another run has, and none that is under way already", function* () {
+      const { alerts, start } = setUp()
+      const [first, second] = ["01", "02"].map((hour) => `acme:missed@1970-01-01T${hour}:00:00.000Z`)
+      const missed = { watch: "acme", path: "/out", since: hour, expectedAt: 2 * hour }
+      yield* Effect.all([Post.start("a", { id: first }), Alert.start(missed, { id: second, delay: 2.2 * hour })])
+      yield* Effect.all([start({ cachedRuns: 0 }), create(hourly), until(2.5)])
+      expect(alerts).toEqual([1, 2])
+    })
+
     test("counts a file that came while no worker ran for its own period, and for no other", function* () {
       const { alerts, posted, put, start } = setUp()
       const worker = yield* start()

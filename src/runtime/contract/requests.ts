@@ -297,7 +297,14 @@ export const clashOf = (
 
 /** The error for a child whose id belongs to a run that is still running. */
 export const cannotAdopt = (id: string): WorkflowError =>
-  alreadyExists(id, "It is still running, and a workflow cannot adopt a run that it has not started.")
+  new WorkflowError({
+    id,
+    reason: {
+      _tag: "AlreadyExists",
+      message: "It is still running, and a workflow cannot adopt a run that it has not started.",
+      isSameStart: true
+    }
+  })
 
 /** The error for a start that would attach to a run with another payload. */
 export const payloadClash = (id: string, payload: Schema.Json, request: StartRequest): WorkflowError | undefined =>

@@ -29,7 +29,11 @@ export const Reason = Schema.Union([
     limit: Schema.Int
   }),
   Schema.TaggedStruct("HistoryTooLong", { limit: Schema.Int, unit: Schema.optionalKey(Schema.Literal("bytes")) }),
-  Schema.TaggedStruct("AlreadyExists", { message }),
+  Schema.TaggedStruct("AlreadyExists", {
+    message,
+    /** Set if a child was refused only because a run with its id, its workflow and its payload is still running. */
+    isSameStart: Schema.optionalKey(Schema.Literal(true))
+  }),
   /** The key of a signal or a request has been used for another value. */
   Schema.TaggedStruct("KeyReused", { message }),
   Schema.TaggedStruct("NotFound", {}),

@@ -1,12 +1,13 @@
 // A watch is a run that looks at its folder and continues as new, so it works once however many workers have it.
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import { useStarter } from "../contract/service.ts"
+import { type Starter, useStarter } from "../contract/service.ts"
 import { fromStoredStart } from "../contract/storedStart.ts"
 import { CurrentRun } from "../model/CurrentRun.ts"
 import type { Handler } from "../model/handler.ts"
 import { fileSuffix, watchPrefix } from "../model/ownRuns.ts"
 import { aheadOfBacklog } from "../model/precedence.ts"
+import type { StoredStart } from "../model/StoredStart.ts"
 import type { WorkflowError } from "../model/WorkflowError.ts"
 import * as Signal from "../Signal.ts"
 import * as Workflow from "../Workflow.ts"
@@ -36,6 +37,14 @@ const [mostSettled, mostRounds] = [20, 50]
 
 const unlessStarted = <R>(start: Effect.Effect<unknown, WorkflowError, R>) =>
   Effect.catchReason(start, "WorkflowError", "AlreadyExists", () => Effect.void)
+
+/** Starts the run for a missed time, once. If an unrelated run has its id, it takes that id with "+" appended. */
+const raiseAlarm = (start: StoredStart, id: string): Effect.Effect<unknown, WorkflowError, Starter> =>
+  useStarter((starter) => starter.start({ ...fromStoredStart(start, id), detached: true })).pipe(
+    Effect.catchReason("WorkflowError", "AlreadyExists", ({ isSameStart }) =>
+      isSameStart ? Effect.void : raiseAlarm(start, `${id}+`)
+    )
+  )
 
 /** Waits until the next look is due, and gives the state with what has happened meanwhile. */
 const awaitLook = Effect.fnUntraced(function* (given: State) {
@@ -74,8 +83,7 @@ const settle = Effect.fnUntraced(function* (watch: string, given: State, upTo: n
     const { hasFile, settled, ...period } = firstPeriod(state)
     if (!hasFile && !mayMiss) break
     const start = fromTemplate(state.plan.expect!.otherwise, { watch, path: state.plan.path, ...period })
-    const request = { ...fromStoredStart(start, missedIdOf(watch, period.expectedAt)), detached: true }
-    if (!hasFile) yield* unlessStarted(useStarter((starter) => starter.start(request)))
+    if (!hasFile) yield* raiseAlarm(start, missedIdOf(watch, period.expectedAt))
     state = settled
   }
   return state
