@@ -79,7 +79,9 @@ it("watches a folder on Temporal, reads only the version that it took, resumes a
     yield* Effect.promise(() =>
       vi.waitFor(() => expect(late[0]).toMatchObject({ watch: "acme", path: "/acme" }), 30_000)
     )
-    yield* Effect.andThen(Watches.remove("acme"), Runs.terminate("removed-watch:acme"))
+    yield* Runs.terminate("watch:acme")
+    expect(yield* Runs.describe("removed-watch:acme")).toMatchObject({ status: "running" })
+    yield* Runs.terminate("removed-watch:acme")
   })
   await Effect.runPromise(Effect.provide(program, Layer.provide(layer, Logger.layer([]))))
   expect(bank.paths().map(bank.text)).toEqual(["a", "newer", "new"])

@@ -184,6 +184,16 @@ export const debounces = (test, taskList) => {
     expect({ results, did: did() }).toEqual({ results: ["edit 2", "edit 2", "edit 2"], did: ["edit 2"] })
   })
 
+  test("begins a follow-up once the attempt of a terminated grandchild has stopped", function* (tools) {
+    const { did, expect, tag, until } = tools
+    const start = (story) => Story.start({ story, tag }, { id: tag, taskList, debounce: soon })
+    yield* start("above named job")
+    yield* until(() => did().length === 1)
+    const next = yield* start("one step")
+    yield* Effect.andThen(Runs.terminate(`${tag} job`), next.result)
+    expect(did()).toEqual(["linger", "stopped", "step"])
+  })
+
   test("cancels a debounced run that has not begun, and refuses another definition its id", function* (tools) {
     const { did, expect, tag } = tools
     const payload = { tag, does: ["done"] }

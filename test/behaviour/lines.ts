@@ -126,6 +126,18 @@ export const lines = (test, taskList) => {
     expect(did()).toEqual(["linger", "stopped", "next"])
   })
 
+  for (const [which, suffix] of Object.entries({ parent: "", child: " child" }))
+    test(`goes on with a line once the attempt below a resumed and terminated ${which} has stopped`, function* (tools) {
+      const { did, expect, tag, until } = tools
+      const inOrder = { key: tag, onFailure: "continue" }
+      const head = yield* Story.start({ story: "above failing child", tag }, { id: tag, taskList, inOrder })
+      yield* Effect.andThen(Effect.flip(head.result), Runs.resume(tag))
+      yield* until(() => did().length === 2)
+      const next = yield* starter(tag)("next")
+      yield* Effect.andThen(Runs.terminate(tag + suffix), next.result)
+      expect(did()).toEqual(["404", "linger", "stopped", "next"])
+    })
+
   test("starts no run for the unread signal of startOrSignal over a run that holds its line", function* (tools) {
     const { did, expect, tag, until } = tools
     const [first, payload] = [`${tag} sum`, { story: "fails on a note", tag }]

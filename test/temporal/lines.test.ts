@@ -4,6 +4,7 @@ import { Effect, Layer, Logger, ManagedRuntime, Redacted } from "effect"
 import { Runs } from "effect-pulse"
 import * as Temporal from "effect-pulse/Temporal"
 import { afterAll, beforeAll, expect, inject, it, vi } from "vitest"
+import { wouldLeaveLine } from "../../src/runtime/contract/lines.ts"
 import { Engine } from "../../src/runtime/contract/service.ts"
 import { lineBounds } from "../../src/temporal/client/lineRoom.ts"
 import { payloadsIn } from "../../src/temporal/connection/codec.ts"
@@ -190,6 +191,17 @@ it.concurrent("resumes a parent with the children that it cancelled as they wait
   await run(Runs.resume(parent.id))
   await run(Story.result(parent.id))
   expect(did[tag]).toEqual(["0", "0", "1", "2", "3"])
+})
+
+it.concurrent("forwards no signal over a run that has come to hold its line meanwhile", async () => {
+  const [tag, id] = ["forwarded", "forwarded 404"]
+  await run(Effect.flip(Call.execute({ tag, does: ["404"] }, { id, taskList, inOrder: tag })))
+  const request = { workflow: "Call", id, taskList, payload: { tag, does: ["late"] } }
+  const forwarded = { to: id, signal: "Note", value: 1, turn: ["an earlier run", 0] }
+  const forward = Engine.use((engine) => engine.startOrSignal({ ...request, delay: 0, timeout: Infinity }, forwarded))
+  const [{ reason }, { inOrder }] = await run(Effect.all([Effect.flip(forward), Runs.describe(id)]))
+  expect({ reason, inOrder }).toMatchObject({ reason: wouldLeaveLine(id).reason, inOrder: { holds: true } })
+  await run(Runs.dismiss(id))
 })
 
 it.concurrent("keeps a long line in pages, and passes over the runs that are gone", async () => {
