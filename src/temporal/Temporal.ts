@@ -19,6 +19,7 @@ import { StoreError } from "../runtime/model/WorkflowError.ts"
 import * as Worker from "../runtime/serving/Worker.ts"
 import { makeApiKey } from "./connection/apiKey.ts"
 import { makeClient } from "./client/client.ts"
+import { keepingWatchMemory } from "./client/watchMemory.ts"
 import { publications } from "./operating/definitions.ts"
 import { refusingPlainText } from "./operating/keyless.ts"
 import { makeEntryReader } from "./client/entries.ts"
@@ -181,7 +182,7 @@ export const layer = <E = never, R = never>(
       const key = apiKey === undefined ? undefined : yield* makeApiKey(apiKey)
       const link = yield* connect({ address, tls: tls ?? key !== undefined, apiKey: key }, namespace, keyring)
       const engine = engineOn(link, given)
-      return keyring.isEmpty ? refusingPlainText(link, engine) : engine
+      return keepingWatchMemory(keyring.isEmpty ? refusingPlainText(link, engine) : engine)
     })
   )
 

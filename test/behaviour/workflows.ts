@@ -170,6 +170,8 @@ const stories = {
       Effect.as(null)
     ),
   "above named job": (tag) => Story.execute({ story: "named job", tag }),
+  "above failing child": (tag) => Call.execute({ tag, does: ["404", "linger"] }, { id: `${tag} child` }),
+  "one step": (tag) => act(tag, "step"),
   "fails on a note": (tag) => Effect.andThen(Note.receive, act(tag, "404")),
   "job below": (tag) => Effect.flatMap(Act.start({ tag, does: ["linger"] }), (job) => job.result),
   "two below": (tag) => Story.execute({ story: "job below", tag }),

@@ -126,6 +126,10 @@ const keepMemory = Effect.fnUntraced(function* (name: string, { hasMemory, run, 
   yield* apartFromHooks(builtInWatcher.workflow.start(state, options))
 })
 
+/** Keeps what the run with a watch's id knows now, unless that run is a user's. */
+export const keepLatestMemory = (name: string): Change =>
+  Effect.flatMap(readWatch(name), (found) => (found && "state" in found ? keepMemory(name, found) : Effect.void))
+
 /** Ends a watch's own run, or dismisses its failure, and keeps its memory. `false` if the watch had been removed. */
 export const remove = Effect.fnUntraced(function* (name: string): Effect.fn.Return<boolean, WorkflowError, Engine> {
   const stored = yield* readOwn(name)

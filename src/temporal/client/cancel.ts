@@ -5,7 +5,8 @@ import * as Effect from "effect/Effect"
 import type { WorkflowError } from "../../runtime/model/WorkflowError.ts"
 import { sealNote } from "../connection/codec.ts"
 import { isMissing } from "../connection/failures.ts"
-import { findRun, firstRunIdOf, translate } from "../reading/inspect.ts"
+import { resumedChildrenOf } from "../reading/attempts.ts"
+import { findRun, firstRunIdOf } from "../reading/inspect.ts"
 import { callFor, type Link, unlessMissing } from "../connection/link.ts"
 import { notifyEnded } from "./lines.ts"
 import { lineIn } from "../protocol/lineProtocol.ts"
@@ -55,12 +56,8 @@ export const terminate = Effect.fnUntraced(function* (
   const handle = link.client.workflow.getHandle(id, undefined, { firstExecutionRunId: firstRunIdOf(found) })
   const sent = yield* unlessMissing(callFor(link, id, () => handle.terminate(reason)))
   if (sent !== undefined) yield* notifyEnded(link, lineIn(found.memo), { id, runId })
-  if (sent === undefined || firstRunIdOf(found) === runId) return sent !== undefined
-  // A run must be terminated even by a process that cannot read its history.
-  const unfollowed = yield* Effect.orElseSucceed(
-    Effect.map(translate(link, id, runId), (history) => history.unfollowed),
-    () => []
-  )
+  if (sent === undefined) return false
+  const unfollowed = (yield* resumedChildrenOf(link, found)).filter(({ isFollowed }) => !isFollowed)
   for (const { id: childId, key } of unfollowed) {
     const child = yield* unlessMissing(findRun(link, childId))
     if (child && firstRunIdOf(child) === key) yield* terminate(link, child, parentEnded)

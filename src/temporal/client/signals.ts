@@ -153,7 +153,7 @@ export const startOrSignal = Effect.fnUntraced(function* (
       : yield* startOrSignal(link, start, request, trace)
   const ended = found && { ...found, ...(yield* lookBack(link, found, request)) }
   if (ended?.isKnown) return ended.runId
-  if (!given.turn) yield* checkTakesPlace(link, found, start)
+  yield* checkTakesPlace(link, found, start)
   const [all, count] = [ended ? SignalKeys.of(ended.history.events).repeatable : [], ended?.memo?.[passedOnKey]]
   const receipts = ended?.history.receipts.carried
   const keys = keysThatFit(all, [start, signalArgs, receipts])

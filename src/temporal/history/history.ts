@@ -121,11 +121,11 @@ export class Translation {
     return this.#children.hasForwarded
   }
 
-  /** The attached children that were resumed with the run, and whose followers have not started. */
-  get unfollowed(): Array<ChildRun> {
+  /** The open, attached children that were resumed with the run. A child `isFollowed` once its follower has started. */
+  get resumedChildren(): Array<ChildRun & { readonly isFollowed: boolean }> {
     const { byId } = new Calls(this.events)
     return [...this.#steps.children.values()].flatMap(({ key, requested: { detached, id }, task, wasStarted }) =>
-      wasStarted && key === undefined && !detached ? { id, key: byId.get(task)!.key! } : []
+      wasStarted && !detached ? { id, key: byId.get(task)!.key!, isFollowed: key !== undefined } : []
     )
   }
 

@@ -34,6 +34,8 @@ export interface WorkflowInput extends PrecedenceOptions, InLines {
   readonly delay?: number | undefined
   /** Set until a debounced run has begun. */
   readonly debounce?: DebounceInput | undefined
+  /** Set if the run is an attached descendant of a debounced run. */
+  readonly hasDebouncedAncestor?: true
   readonly trace?: Trace | undefined
   /** Goes into each digest in history, so that an encrypted value cannot be guessed from its digest. */
   readonly salt?: string | undefined

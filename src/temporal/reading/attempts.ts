@@ -4,9 +4,10 @@ import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import type { WorkflowError } from "../../runtime/model/WorkflowError.ts"
 import { type Link, unlessMissing } from "../connection/link.ts"
+import type { Translation } from "../history/history.ts"
 import { millisOf } from "../history/nativeEvents.ts"
 import { attemptName } from "../protocol/lineProtocol.ts"
-import { findRun, firstRunIdOf } from "./inspect.ts"
+import { findRun, firstRunIdOf, translate } from "./inspect.ts"
 
 type Found = WorkflowExecutionDescription
 
@@ -28,6 +29,18 @@ const terminatedWithParent = 1
  */
 const untilTerminated = Schedule.upTo(Schedule.spaced("200 millis"), { duration: "10 seconds" })
 
+/**
+ * The open children that a resume has taken up with a run. Temporal does not count them as its children. A process that
+ * cannot read the history finds none, because it must still be able to terminate the run.
+ */
+export const resumedChildrenOf = (link: Link, found: Found): Effect.Effect<Translation["resumedChildren"]> =>
+  firstRunIdOf(found) === found.runId
+    ? Effect.succeed([])
+    : Effect.match(translate(link, found.workflowId, found.runId), {
+        onSuccess: ({ resumedChildren }) => resumedChildren,
+        onFailure: () => []
+      })
+
 const ownAttempts = ({ closeTime, raw, runId }: Found): Array<LeftAttempt> =>
   (raw.pendingActivities ?? []).flatMap(({ activityId, activityOptions, lastStartedTime }) => {
     const lease = activityOptions ? millisOf(activityOptions.heartbeatTimeout) : assumedLease
@@ -41,15 +54,17 @@ export const attemptsLeftBy = Effect.fnUntraced(function* (
   found: Found
 ): Effect.fn.Return<Array<LeftAttempt>, WorkflowError> {
   const { pendingChildren, workflowExtendedInfo } = found.raw
-  const children = (workflowExtendedInfo?.resetRunId ? [] : (pendingChildren ?? [])).filter(
-    ({ parentClosePolicy }) => parentClosePolicy === terminatedWithParent
-  )
+  if (workflowExtendedInfo?.resetRunId) return ownAttempts(found)
+  const started = (pendingChildren ?? [])
+    .filter(({ parentClosePolicy }) => parentClosePolicy === terminatedWithParent)
+    .map(({ runId, workflowId }) => ({ id: workflowId!, key: runId }))
+  const resumed = found.status.name === "TERMINATED" ? yield* resumedChildrenOf(link, found) : []
   const ofChildren = yield* Effect.forEach(
-    children,
-    ({ runId, workflowId }) =>
-      unlessMissing(findRun(link, workflowId!)).pipe(
-        // A child whose start is under way has no `runId` yet.
-        Effect.map((child) => (child && firstRunIdOf(child) === runId ? child : undefined)),
+    [...started, ...resumed],
+    ({ id, key }) =>
+      unlessMissing(findRun(link, id)).pipe(
+        // A child whose start is under way has no key yet.
+        Effect.map((child) => (child && firstRunIdOf(child) === key ? child : undefined)),
         Effect.repeat({ schedule: untilTerminated, while: (child) => child?.status.name === "RUNNING" }),
         Effect.flatMap((child) => (child ? attemptsLeftBy(link, child) : Effect.succeed([])))
       ),

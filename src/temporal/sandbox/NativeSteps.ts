@@ -3,7 +3,7 @@ import { digestOfSignal } from "../../internal/digest.ts"
 import { messageOf } from "../../internal/text.ts"
 import { defaultPolicy } from "../../policy/make.ts"
 import type { Advance } from "../../runtime/decider/Advance.ts"
-import { aborted, statusOf } from "../../runtime/decider/outcome.ts"
+import { aborted } from "../../runtime/decider/outcome.ts"
 import { repeating } from "../../runtime/decider/restartedJob.ts"
 import { toSpec } from "../../runtime/decider/settle.ts"
 import type { OpenActivity, OpenChild, OpenSignal } from "../../runtime/decider/Steps.ts"
@@ -12,7 +12,7 @@ import { isBuiltIn } from "../../runtime/model/builtIn.ts"
 import { currentFormat, rulesOf } from "../../runtime/model/formats/rules.ts"
 import type { Outcome } from "../../runtime/model/history.ts"
 import { runType } from "../../runtime/model/job.ts"
-import { noteLeftAttempts } from "./leftAttempts.ts"
+import { holdsFollowUp, noteLeftAttempts } from "./leftAttempts.ts"
 import { inLines } from "../../runtime/model/line.ts"
 import type { RunInput } from "../../runtime/model/messages.ts"
 import { inherit } from "../../runtime/model/precedence.ts"
@@ -71,6 +71,7 @@ export class NativeSteps {
   readonly timeout: NativeTimeout
   /** Set if the run is in a line. */
   readonly place: NativePlace | undefined
+  readonly input: WorkflowInput
   readonly #lines: ReadonlyArray<string>
   readonly #orderedStarts = new OrderedStarts(this.budget)
   /** The format that the run's children were started with, as far as a replay can tell. */
@@ -89,6 +90,7 @@ export class NativeSteps {
 
   constructor(lease: number, input: WorkflowInput, run: () => NativeRun, isRehearsal: () => boolean) {
     this.place = input.inOrder && new NativePlace(input, this.inbox, this.budget, isRehearsal)
+    this.input = input
     this.#lines = lineIdsOf(input)
     this.#isJob = input.job !== undefined
     this.#salt = input.salt
@@ -246,7 +248,8 @@ export class NativeSteps {
       job,
       labels,
       ...inherit(requested),
-      ...inLines(requested.inOrder, requested.linesAbove)
+      ...inLines(requested.inOrder, requested.linesAbove),
+      ...(!detached && holdsFollowUp(this.input) && { hasDebouncedAncestor: true })
     }
     const refused = (reason: WorkflowError.Reason): RunInput => ({ _tag: "Refused", at: Date.now(), task, reason })
     const oversized = tooLarge("payload", [payload, input]) ?? tooManyLabels(labels)
@@ -284,8 +287,8 @@ export class NativeSteps {
         (value) => ({ _tag: "Succeeded", value: value ?? null }) as const,
         (error) => outcomeOfFailure(error instanceof Temporal.ChildWorkflowFailure ? error.cause : error, timedOut)
       )
-      if (!detached && statusOf(outcome) === "terminated")
-        await noteLeftAttempts(this.budget, { id, runId: key, lines: this.#lines })
+      const noting = !detached && noteLeftAttempts(this.budget, this.input, { id, runId: key }, outcome)
+      if (noting) await noting
       return { _tag: "ChildEnded", at: Date.now(), task, key, outcome }
     }
     const onRefusal = async (error: Error | undefined): Promise<RunInput> => {

@@ -5,6 +5,7 @@ import type { Advance } from "../../runtime/decider/Advance.ts"
 import type { OpenChild } from "../../runtime/decider/Steps.ts"
 import type { EventOf, Outcome } from "../../runtime/model/history.ts"
 import type { CommandBudget } from "./CommandBudget.ts"
+import { noteLeftAttempts } from "./leftAttempts.ts"
 import type { NativeSteps } from "./NativeSteps.ts"
 import { jobQueueOf } from "../protocol/protocol.ts"
 import { outcomeOfFailure } from "../protocol/reports.ts"
@@ -140,7 +141,10 @@ export class Followers {
         })
       )
       inbox.push({ _tag: "ChildStarted", at: Date.now(), task, key })
-      return follower.result()
+      const outcome: Outcome = await follower.result()
+      const noting = !detached && noteLeftAttempts(budget, this.#native.input, { id, runId: key }, outcome)
+      if (noting) await noting
+      return outcome
     }
     const end = (outcome: Outcome): void => void inbox.push({ _tag: "ChildEnded", at: Date.now(), task, key, outcome })
     const keepFollowing = (): Promise<void> =>

@@ -131,7 +131,9 @@ export const reportLeftAttempts = Effect.fnUntraced(function* (
   link: Link,
   { lines, ...child }: TerminatedChild
 ): Effect.fn.Return<number, WorkflowError> {
-  const found = yield* continuationOf(link, child, yield* unlessMissing(findRun(link, child.id)))
+  const latest = yield* unlessMissing(findRun(link, child.id))
+  // A child that was resumed has ended in a later run of Temporal's than the one that its key names.
+  const found = latest && firstRunIdOf(latest) === child.runId ? latest : yield* continuationOf(link, child, latest)
   const attempts = found ? yield* attemptsOf(link, found) : []
   for (const line of lines) for (const attempt of attempts) yield* notify(link, line, attemptSignal, ...attempt)
   return Date.now() + Math.max(0, ...attempts.map(([, left]) => left))
