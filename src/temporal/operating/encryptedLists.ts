@@ -1,11 +1,10 @@
 // Temporal takes plain text from any client. So a worker that encrypts marks its task list with a record, and processes
-// without keys go by that record. Its type and its memo are stored.
+// without keys go by that record. Its type and its id are stored.
 import * as Effect from "effect/Effect"
-import * as Stream from "effect/Stream"
 import { shortHash } from "../../internal/ids.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { isMissing } from "../connection/failures.ts"
-import { type Link, streamOf } from "../connection/link.ts"
+import type { Link } from "../connection/link.ts"
 import { recordQueue } from "../protocol/records.ts"
 
 const type = "pulse/encrypted"
@@ -14,21 +13,23 @@ const idOf = (taskList: string): string => `${type}:${shortHash(taskList)}`
 
 const falseIfMissing = (error: unknown): boolean | Promise<never> => (isMissing(error) ? false : Promise.reject(error))
 
-/** Whether a task list is marked as encrypted. Unlike a listing, this never lags. */
-export const isEncrypted = ({ call, plain }: Link, taskList: string): Effect.Effect<boolean, StoreError> =>
+const isOpen = ({ call, plain }: Link, recordId: string): Effect.Effect<boolean, StoreError> =>
   call(() =>
     plain.workflow
-      .getHandle(idOf(taskList))
+      .getHandle(recordId)
       .describe()
       .then(({ status }) => status.name === "RUNNING", falseIfMissing)
   )
 
-/** The task lists that a listing shows as encrypted. */
-export const encryptedLists = (link: Link): Effect.Effect<ReadonlyArray<unknown>, StoreError> => {
-  const query = `WorkflowType = '${type}' AND ExecutionStatus = 'Running'`
-  const records = streamOf(link, () => link.plain.workflow.list({ query }))
-  return Stream.runCollect(Stream.map(records, ({ memo }) => memo?.taskList))
-}
+/** Whether a task list is marked as encrypted. */
+export const isEncrypted = (link: Link, taskList: string): Effect.Effect<boolean, StoreError> =>
+  isOpen(link, idOf(taskList))
+
+/**
+ * Whether any task list of the namespace has ever been marked. This has a record of its own, because a listing of the
+ * marks would lag, and would make every start depend on the server's search index.
+ */
+export const hasMarks = (link: Link): Effect.Effect<boolean, StoreError> => isOpen(link, type)
 
 /** Why a process without keys may store nothing for a task list. */
 export const keysRequired = (taskList: string): string =>
@@ -45,8 +46,13 @@ export const settleEncryption = Effect.fnUntraced(function* (
 ): Effect.fn.Return<void, StoreError> {
   const [{ call, keyring, plain }, workflowId] = [link, idOf(taskList)]
   if (keyring.current !== undefined) {
-    const record = { workflowId, taskQueue: recordQueue, memo: { taskList }, startDelay: "3650 days" } as const
-    yield* call(() => plain.workflow.start(type, { ...record, workflowIdConflictPolicy: "USE_EXISTING" }))
+    const record = {
+      taskQueue: recordQueue,
+      startDelay: "3650 days",
+      workflowIdConflictPolicy: "USE_EXISTING"
+    } as const
+    yield* call(() => plain.workflow.start(type, { ...record, workflowId: type }))
+    yield* call(() => plain.workflow.start(type, { ...record, workflowId, memo: { taskList } }))
   } else if (!keyring.isEmpty) {
     yield* call(() => plain.workflow.getHandle(workflowId).terminate("Encryption is off.").catch(falseIfMissing))
   } else if (yield* isEncrypted(link, taskList)) throw new Error(`On Temporal, ${keysRequired(taskList)}`)

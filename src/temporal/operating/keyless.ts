@@ -1,4 +1,5 @@
 // Keeps a process without keys from storing plain text for a task list whose workers encrypt.
+import { dedupeWith } from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Semaphore from "effect/Semaphore"
 import type { EngineService } from "../../runtime/contract/service.ts"
@@ -6,24 +7,23 @@ import { defaultTaskList } from "../../runtime/model/definition.ts"
 import type { StartRequest } from "../../runtime/model/Starter.ts"
 import { WorkflowError } from "../../runtime/model/WorkflowError.ts"
 import { forRun, type Link, unlessMissing } from "../connection/link.ts"
-import { encryptedLists, isEncrypted, keysRequired } from "./encryptedLists.ts"
+import { hasMarks, isEncrypted, keysRequired } from "./encryptedLists.ts"
 
-/** For this many milliseconds a listing of the encrypted task lists is used again, so that most calls cost nothing more. */
-const listingLasts = 5000
+/** A namespace without marks is asked again only after this many milliseconds, so most calls cost nothing more. */
+const recheckAfter = 5000
 
 /** An engine that refuses to store a value for a task list whose workers encrypt. */
 export const refusingPlainText = (link: Link, engine: EngineService): EngineService => {
-  const [oneAtATime, latest] = [Semaphore.makeUnsafe(1), { lists: [] as ReadonlyArray<unknown>, at: -Infinity }]
-  const listed = Effect.gen(function* () {
-    if (Date.now() > latest.at + listingLasts)
-      Object.assign(latest, { lists: yield* encryptedLists(link), at: Date.now() })
-    return latest.lists
+  const [oneAtATime, latest] = [Semaphore.makeUnsafe(1), { hasMarks: false, at: -Infinity }]
+  const mayBeMarked = Effect.gen(function* () {
+    if (!latest.hasMarks && Date.now() > latest.at + recheckAfter)
+      Object.assign(latest, { hasMarks: yield* hasMarks(link), at: Date.now() })
+    return latest.hasMarks
   }).pipe(oneAtATime.withPermit)
   const check = Effect.fnUntraced(function* (id: string, findList: Effect.Effect<string, WorkflowError>) {
-    const lists = yield* forRun(id, listed)
-    if (lists.length === 0) return
+    if (!(yield* forRun(id, mayBeMarked))) return
     const taskList = yield* findList
-    if (lists.includes(taskList) && (yield* forRun(id, isEncrypted(link, taskList))))
+    if (yield* forRun(id, isEncrypted(link, taskList)))
       return yield* new WorkflowError({ id, reason: { _tag: "Invalid", message: keysRequired(taskList) } })
   })
   const checkStart = ({ id, taskList = defaultTaskList, workflow }: StartRequest) =>
@@ -40,7 +40,14 @@ export const refusingPlainText = (link: Link, engine: EngineService): EngineServ
   return {
     ...engine,
     start: (request) => Effect.andThen(checkStart(request), engine.start(request)),
-    startMany: (requests) => Effect.andThen(Effect.forEach(requests, checkStart), engine.startMany(requests)),
+    startMany: (requests) =>
+      Effect.andThen(
+        Effect.forEach(
+          dedupeWith(requests, (a, b) => a.taskList === b.taskList),
+          checkStart
+        ),
+        engine.startMany(requests)
+      ),
     execute: (request) => Effect.andThen(checkStart(request), engine.execute(request)),
     // The signal may go to a live run on another task list.
     startOrSignal: (request, signal) =>
