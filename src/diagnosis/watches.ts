@@ -54,7 +54,12 @@ export const statusOf = (
   return watch.heldByRun || isHeldLong(watch, now) ? "held" : "watching"
 }
 
-const reasons = { marker: "has no marker", stability: "is not stable yet", earlierFile: "waits for an earlier file" }
+const reasons = {
+  marker: "has no marker",
+  stability: "is not stable yet",
+  earlierFile: "waits for an earlier file",
+  unorderedRun: "has a run that began before the watch got inOrder"
+}
 
 /** The files that a watch has left in its folder, as short phrases. */
 export const waitingInWords = ({
@@ -78,7 +83,10 @@ const ofLeftFiles = (watch: Description, now: number): Array<Finding> => {
     found.push({
       cause: "WATCH_HELD",
       evidence: `Watch "${name}" takes its files in order, and ${JSON.stringify(heldBy.name)} ${reasons[waiting.first[0]!.waitsFor]}. That has kept ${counted(waiting.count - 1, "later file")} waiting for ${formatMillis(Math.floor((now - heldBy.since) / 60_000) * 60_000)}.`,
-      fix: "Have its sender complete that file, or take it out of the folder.",
+      fix:
+        waiting.first[0]!.waitsFor === "unorderedRun"
+          ? "Let that run end, or cancel it."
+          : "Have its sender complete that file, or take it out of the folder.",
       runs
     })
   if (wrongCase !== undefined)

@@ -283,6 +283,21 @@ onEveryStore(
       expect(posted).toEqual(["9", "10"])
     })
 
+    test("lets no file overtake one that was running when the watch got inOrder, and shows that wait", function* () {
+      const { posted, put, start } = setUp()
+      yield* Effect.all([start(), create(), put("1", "slow"), create({ inOrder: "name" }), put("2")])
+      const [{ heldBy, waiting }] = yield* Watches.list
+      yield* Effect.sleep(10 * minute)
+      expect({ heldBy: heldBy?.name, waiting: waiting.first, posted }).toEqual({
+        heldBy: "1",
+        waiting: [
+          { name: "1", waitsFor: "unorderedRun" },
+          { name: "2", waitsFor: "earlierFile" }
+        ],
+        posted: ["slow", "2"]
+      })
+    })
+
     test("leaves nothing of a watch that is removed before any worker has had it", function* () {
       const { posted, put, start } = setUp()
       yield* Effect.all([create(), Watches.remove("acme"), start(), put("a")])

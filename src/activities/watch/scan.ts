@@ -12,6 +12,7 @@ import { Markers } from "./markers.ts"
 import { fileKeyOf } from "./fileKey.ts"
 import { checkFolder, folderOf } from "./folder.ts"
 import { inPlanOrder, matcherOf, toLeft } from "./selection.ts"
+import { findUnordered } from "./unordered.ts"
 import { isLongName } from "../../runtime/watches/ids.ts"
 import { afterListing, keeping, keysOf, takenKeys, toKey } from "../../runtime/watches/memory.ts"
 import type { Plan, ReadyFile, Scan, Scanned, WaitingFile } from "../../runtime/watches/model.ts"
@@ -49,9 +50,11 @@ const withSharing = (ready: Array<ReadyFile>, all: ReadonlyArray<Entry>, { marke
 /** Finds the files that are ready and have had no run. */
 export const scan = Effect.fnUntraced(function* (
   volume: Volume,
-  { memory, now, plan, watch = "" }: Scan,
+  request: Scan,
   beat: Effect.Effect<void>
 ): Effect.fn.Return<Scanned, FileError> {
+  const { memory, now, plan, watch = "" } = request
+  const unordered = yield* findUnordered(request)
   const files = (yield* list(volume, { path: plan.path, sort: "modifiedAt" }, beat)).filter(
     ({ type }) => type === "file"
   )
@@ -77,7 +80,7 @@ export const scan = Effect.fnUntraced(function* (
     yield* Effect.logInfo(`${JSON.stringify(unmarked)} has the marker of an earlier file, so it waits for its own.`)
 
   const ready: Array<ReadyFile> = []
-  const unready: Array<WaitingFile> = []
+  const unready: Array<WaitingFile> = unordered === undefined ? [] : [{ name: unordered, waitsFor: "unorderedRun" }]
   let room = roomForFiles
   yield* Stream.fromArray(untaken).pipe(
     Stream.mapEffect(
@@ -125,6 +128,7 @@ export const scan = Effect.fnUntraced(function* (
   const kept = {
     ...memory,
     folder: folderOf(plan),
+    isInOrder: plan.inOrder !== undefined && unordered === undefined,
     seen: keeping(memory.seen, (key) => waiting.has(key)),
     taken: used.size === 0 ? memory.taken : keeping(memory.taken, (key) => !used.has(key)),
     hasNoTimes: hasNoTimes ?? false

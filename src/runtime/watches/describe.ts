@@ -7,11 +7,12 @@ import { describeEnding } from "../contract/reporting.ts"
 import type { Engine } from "../contract/service.ts"
 import { toFailingWatch } from "../contract/watches.ts"
 import { movesTo } from "../model/moves.ts"
-import { fileRunOf, hasStopped, watchOf, watchPrefix } from "../model/ownRuns.ts"
+import { hasStopped, watchOf, watchPrefix } from "../model/ownRuns.ts"
 import { isReplaced } from "../model/replaced.ts"
 import type { StoreError, WorkflowError } from "../model/WorkflowError.ts"
 import * as Runs from "../Runs.ts"
 import { expectedAt } from "./expected.ts"
+import { fileNameIn } from "./ids.ts"
 import type { WaitingFile } from "./model.ts"
 import { readWatch, type Stored } from "./stored.ts"
 
@@ -66,11 +67,8 @@ const lastErrorOf = ({ run }: Stored): Description["lastError"] => {
   return { at: run.endedAt!, message: `Its move to task list "${target}" was cut short. Unpause it to complete that.` }
 }
 
-/** A watch's name may contain a slash, but a file's name never does. */
-const isOfWatch = (name: string, run: HeldLine): boolean => fileRunOf(run)?.replace(/\/[^/]*$/, "") === name
-
 const toDescription = (name: string, stored: Stored, lines: ReadonlyArray<HeldLine>, now: number): Description => {
-  const holder = lines.find((run) => isOfWatch(name, run))
+  const holder = lines.find((run) => fileNameIn(name, run) !== undefined)
   const [{ run, state }, lastError] = [stored, lastErrorOf(stored)]
   const { at, heldSince = at, left = {}, nextScanAt, paused, plan } = state
   const dueAt = run.activities[0]?.dueAt ?? Math.max(nextScanAt, run.startedAt)

@@ -62,6 +62,8 @@ export type Folder = typeof Folder.Type
 export const Memory = Schema.Struct({
   /** The folder of the last scan. */
   folder: Schema.optionalKey(Folder),
+  /** Set while the watch has `inOrder`, once no run is left that began without it. */
+  isInOrder: flag,
   /** The files that are not ready yet. */
   seen: Schema.Array(Group),
   /** The files that have had their run, and what `markers.ts` keeps. */
@@ -93,11 +95,11 @@ export type ReadyFile = typeof ReadyFile.Type
 
 /**
  * A file that has had no run yet. The file waits for its marker, for its size and time to stay the same, or for an
- * earlier file.
+ * earlier file. With `unorderedRun` it is that earlier file itself, whose run began before the watch got `inOrder`.
  */
 export const WaitingFile = Schema.Struct({
   name: Schema.String,
-  waitsFor: Schema.Literals(["marker", "stability", "earlierFile"])
+  waitsFor: Schema.Literals(["marker", "stability", "earlierFile", "unorderedRun"])
 })
 export type WaitingFile = typeof WaitingFile.Type
 
