@@ -16,13 +16,14 @@ import { factsOf, type FailedAttempt } from "../runtime/model/ActivityError.ts"
 import type { QueueFacts } from "../runtime/model/attempt.ts"
 import type { Event, EventOf } from "../runtime/model/history.ts"
 import { handlerOf } from "../runtime/model/job.ts"
+import { isOwnRun } from "../runtime/model/ownRuns.ts"
 import type { DiagnosisContext } from "./DiagnosisContext.ts"
 import { ofLine } from "./lines.ts"
 import { ofRates } from "./rates.ts"
 import { longWait } from "./taskList.ts"
 import { isWaitingOrStarted, type Lane, laneOf, lanesOf, timeSpent } from "./timeline.ts"
 import { ofUnreported } from "./transfers.ts"
-import { failed, mostlyBackoff, parked, timedOut, timingOut, wasParked } from "./wholeRun.ts"
+import { cutOff, failed, mostlyBackoff, parked, timedOut, timingOut, wasParked } from "./wholeRun.ts"
 import { neverRead, notTaken } from "../runtime/findings/signals.ts"
 
 /** What is known about a run. */
@@ -230,6 +231,10 @@ export const explainRun = (facts: RunFacts): Explanation => {
   if (outcome === undefined && timeout >= 0) decisive.push(timingOut)
   const unfinished = allLanes.flatMap(({ name, state }) => (state === "open" ? name : []))
   if (aborted?.reason._tag === "TimedOut") decisive.push(timedOut(aborted.reason, spent, unfinished))
+  if (run.status === "terminated" && !isOwnRun(run))
+    decisive.push(
+      ...cutOff(lanes.flatMap(({ name, state, use }) => (use === "attempt" && state === "open" ? name : [])))
+    )
   if (outcome?.unread) (outcome._tag === "Succeeded" ? decisive : others).push(neverRead(outcome.unread))
   if (run.inOrder?.holds) others.push(...ofLine(run))
   if (run.status === "failed" && (fatal === undefined || aborted?.reason._tag === "CompensationFailed"))

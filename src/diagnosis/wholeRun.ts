@@ -58,6 +58,18 @@ export const timedOut = (
   }
 }
 
+/** Finds the calls that were open when a run was terminated. History has no outcome for them, and no clean-up ran. */
+export const cutOff = (activities: ReadonlyArray<string>): Array<Finding> =>
+  activities.length === 0
+    ? []
+    : [
+        {
+          cause: "CALLS_CUT_OFF",
+          evidence: `The run was terminated while it waited for ${quoted([...new Set(activities)], 5)}, which may have taken effect.`,
+          fix: "Find out what was done before you repeat the work. A transfer may have left a partial file, an incomplete upload, or a delivered file with no onTransfer record."
+        }
+      ]
+
 /** Finds that most of the time of a run went into waiting for retries. */
 export const mostlyBackoff = (backoff: number, total: number): Array<Finding> =>
   backoff < 1000 || 2 * backoff <= total

@@ -24,6 +24,20 @@ const parentOf = (count, lost) =>
   })
 
 onEveryStore((test) => {
+  test("names the call that a termination has cut off", function* () {
+    yield* startWorker([
+      Flow.implement(() => Effect.as(Effect.andThen(Work.execute(), Effect.sleep(5000)), null)),
+      work
+    ])
+    yield* Effect.forEach(["early", "late"], (id) => Flow.start(undefined, { id }))
+    yield* Effect.delay(Runs.terminate("early"), 500)
+    yield* Effect.delay(Runs.terminate("late"), 1000)
+    expect(yield* Effect.all({ early: causesOf("early"), late: causesOf("late") })).toEqual({
+      early: ["CALLS_CUT_OFF"],
+      late: []
+    })
+  })
+
   test("finds only RUN_PARKED if a body throws after an activity, and shows that as ended", function* () {
     yield* startWorker([Flow.implement(() => Effect.map(Work.execute(), () => JSON.parse("{"))), work], {
       identity: "w"

@@ -33,6 +33,7 @@ export const causes = [
   "NO_HEARTBEAT_NO_RETRY",
   "RETRY_WITHOUT_HEARTBEAT",
   "WORKFLOW_TIMED_OUT",
+  "CALLS_CUT_OFF",
   // A failure that the body has caught is not reported.
   "NOT_RETRIED",
   "HIGH_RETRY_RATE",
