@@ -18,6 +18,15 @@ const sharedBundles: Plugin = {
       : undefined
 }
 
+const checkedReasons: Plugin = {
+  name: "checked reasons",
+  enforce: "pre",
+  resolveId: (name, importer) =>
+    name.endsWith("/contract/reasons.ts") && importer?.startsWith(resolve(import.meta.dirname, "src"))
+      ? resolve(import.meta.dirname, "test/support/checkedReasons.ts")
+      : undefined
+}
+
 /** The files that take half a minute or more, longest first. */
 const longest = [
   "behaviour/behaviour",
@@ -44,7 +53,7 @@ class LongestFirst extends BaseSequencer {
 }
 
 export default defineConfig({
-  plugins: [sharedBundles],
+  plugins: [sharedBundles, checkedReasons],
   resolve: { alias },
   test: {
     include: ["test/**/*.test.ts", "examples/*.test.ts"],
