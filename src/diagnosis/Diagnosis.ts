@@ -8,7 +8,12 @@ import { byLikelihood, type Finding } from "../runtime/findings/Finding.ts"
 import { ofRegistry } from "../runtime/findings/settings.ts"
 import { buildRegistry, type ErrorOf, type Handlers, type ServicesOf } from "../runtime/model/handler.ts"
 import { type StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
-import { type AccessReason, withDeclaredReasons, type WorkflowErrorOf } from "../runtime/contract/reasons.ts"
+import {
+  type AccessReason,
+  accessReasons,
+  withDeclaredReasons,
+  type WorkflowErrorOf
+} from "../runtime/contract/reasons.ts"
 import * as Runs from "../runtime/Runs.ts"
 import * as TaskList from "../runtime/TaskList.ts"
 import { readContext } from "./DiagnosisContext.ts"
@@ -41,6 +46,7 @@ export { ofOutboxes } from "./outboxes.ts"
  */
 export const ofRun = (id: string): Effect.Effect<ReadonlyArray<Finding>, WorkflowErrorOf<AccessReason>, Engine> =>
   withDeclaredReasons(
+    accessReasons,
     Effect.all([Runs.describe(id), Runs.history(id)]).pipe(
       Effect.flatMap(([run, events]) => diagnoseRun(run, events)),
       Effect.catchTag(

@@ -12,7 +12,12 @@ import type { SendOptions } from "../runtime/contract/options.ts"
 import type { Engine, Starter } from "../runtime/contract/service.ts"
 import type { IfExists } from "../runtime/model/history.ts"
 import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
-import { type ValueReason, withDeclaredReasons, type WorkflowErrorOf } from "../runtime/contract/reasons.ts"
+import {
+  type ValueReason,
+  valueReasons,
+  withDeclaredReasons,
+  type WorkflowErrorOf
+} from "../runtime/contract/reasons.ts"
 import type { Signal } from "../runtime/Signal.ts"
 import type { StartOrSignalOptions, Workflow } from "../runtime/Workflow.ts"
 import { checkTable } from "./appTables.ts"
@@ -81,7 +86,10 @@ export const start = <Payload, Options>(
   payload: NoInfer<Payload>,
   options?: StartOptions<NoInfer<Options>>
 ): Effect.Effect<{ readonly id: string }, WorkflowErrorOf<ValueReason> | SqlError, Outbox> =>
-  withDeclaredReasons(Outbox.use((outbox) => addStart(outbox, definition.start(payload, options as Options))))
+  withDeclaredReasons(
+    valueReasons,
+    Outbox.use((outbox) => addStart(outbox, definition.start(payload, options as Options)))
+  )
 
 /**
  * Stores a signal for a run, in the current transaction if there is one. It arrives after all that was stored for that
@@ -96,7 +104,10 @@ export const signal = <A>(
   value: NoInfer<A>,
   options?: SendOptions
 ): Effect.Effect<void, WorkflowErrorOf<ValueReason> | SqlError, Outbox> =>
-  withDeclaredReasons(Outbox.use((outbox) => addSignal(outbox, definition.send(runId, value, options))))
+  withDeclaredReasons(
+    valueReasons,
+    Outbox.use((outbox) => addSignal(outbox, definition.send(runId, value, options)))
+  )
 
 /** Stores a workflow's `startOrSignal`, in the current transaction if there is one. */
 export const startOrSignal = <Payload, A>(
@@ -104,14 +115,20 @@ export const startOrSignal = <Payload, A>(
   payload: NoInfer<Payload>,
   options: StartOrSignalOptions<A>
 ): Effect.Effect<{ readonly id: string }, WorkflowErrorOf<ValueReason> | SqlError, Outbox> =>
-  withDeclaredReasons(Outbox.use((outbox) => addStartOrSignal(outbox, workflow.startOrSignal(payload, options))))
+  withDeclaredReasons(
+    valueReasons,
+    Outbox.use((outbox) => addStartOrSignal(outbox, workflow.startOrSignal(payload, options)))
+  )
 
 /** Runs calls of this module, and returns their rows as one statement instead of storing them. */
 const collect = Effect.fnUntraced(function* <A, E, R>(calls: Effect.Effect<A, E, R>) {
   const [outbox, rows] = [yield* Outbox, new Array<NewRow>()]
   const add = (row: NewRow) => Effect.sync(() => void rows.push(row))
   const result = yield* Effect.provideService(calls, Outbox, { ...outbox, add })
-  const insert: Effect.Effect<Statement, WorkflowErrorOf<"Invalid">> = withDeclaredReasons(outbox.handOut(rows))
+  const insert: Effect.Effect<Statement, WorkflowErrorOf<"Invalid">> = withDeclaredReasons(
+    ["Invalid"],
+    outbox.handOut(rows)
+  )
   return [result, yield* insert] as const
 })
 

@@ -29,7 +29,7 @@ import { callOptionNames, type CallOptions } from "./model/definition.ts"
 import * as Handler from "./model/handler.ts"
 import type { MarksOf } from "./model/marks.ts"
 import { checkRetention, type RetentionOptions } from "./model/retention.ts"
-import { type StartError, withDeclaredReasons } from "./contract/reasons.ts"
+import { type StartError, startReasons, withDeclaredReasons } from "./contract/reasons.ts"
 import { localExecutor } from "./supervisor/localExecutor.ts"
 import * as Supervise from "./supervisor/supervise.ts"
 import type { Supervised, SuperviseOptions } from "./supervisor/supervise.ts"
@@ -233,12 +233,16 @@ export const make = <
     execute: checkingOptions(callable),
     start: (payload, overrides) =>
       withDeclaredReasons(
+        startReasons,
         Effect.flatMap(toJobRequest(defined, payload, overrides), (request) =>
           useStarter((starter) => Effect.map(starter.start(request), (run) => toRun(definition, run)))
         )
       ),
     startMany: (jobs) =>
-      withDeclaredReasons(startMany(definition, jobs, (payload, own) => toJobRequest(defined, payload, own))),
+      withDeclaredReasons(
+        startReasons,
+        startMany(definition, jobs, (payload, own) => toJobRequest(defined, payload, own))
+      ),
     result: (id) => resultOf(definition, id)
   }
 }

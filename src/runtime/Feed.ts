@@ -11,7 +11,12 @@ import type { CurrentAttempt } from "./model/attempt.ts"
 import { type Codec, makeCodec, type PayloadOf, type PayloadSchema } from "./model/codec.ts"
 import { type FeedBatch, type FeedPosition, fromOffset, positionOf, toOffset, unknownOffset } from "./model/feed.ts"
 import { WorkflowError } from "./model/WorkflowError.ts"
-import { type AccessReason, streamWithDeclaredReasons, type WorkflowErrorOf } from "./contract/reasons.ts"
+import {
+  type AccessReason,
+  accessReasons,
+  streamWithDeclaredReasons,
+  type WorkflowErrorOf
+} from "./contract/reasons.ts"
 import { codecProblem } from "./supervisor/failure.ts"
 import { toFeedValue } from "./supervisor/FeedWriter.ts"
 import { attemptIn } from "./supervisor/LiveAttempt.ts"
@@ -160,6 +165,6 @@ export const make = <const S extends PayloadSchema>(name: string, schema: S): Fe
         Result.getOrThrowWith(toFeedValue(name, encoded), (problem) => new Error(problem))
         return Effect.void
       }),
-    read: (id, options) => streamWithDeclaredReasons(read(id, options))
+    read: (id, options) => streamWithDeclaredReasons(accessReasons, read(id, options))
   }
 }

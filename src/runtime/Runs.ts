@@ -42,6 +42,7 @@ import { fileRunOf } from "./model/ownRuns.ts"
 import { StoreError, WorkflowError } from "./model/WorkflowError.ts"
 import {
   type AccessReason,
+  accessReasons,
   streamWithDeclaredReasons,
   withDeclaredReasons,
   type WorkflowErrorOf
@@ -157,17 +158,26 @@ export const heldLines: Effect.Effect<ReadonlyArray<HeldLine>, StoreError, Engin
 
 /** A run's status, and what it is waiting for or how it ended. Each secret in the description reads `"<redacted>"`. */
 export const describe = (id: string): Effect.Effect<RunDescription, WorkflowErrorOf<AccessReason>, Engine> =>
-  withDeclaredReasons(Engine.use((engine) => Effect.map(engine.describe(id), hideSecrets)))
+  withDeclaredReasons(
+    accessReasons,
+    Engine.use((engine) => Effect.map(engine.describe(id), hideSecrets))
+  )
 
 /** All that has happened in a run, in order. Each secret in the events reads `"<redacted>"`. */
 export const history = (id: string): Effect.Effect<ReadonlyArray<Event>, WorkflowErrorOf<AccessReason>, Engine> =>
-  withDeclaredReasons(Engine.use((engine) => Effect.map(engine.history(id), hideSecrets)))
+  withDeclaredReasons(
+    accessReasons,
+    Engine.use((engine) => Effect.map(engine.history(id), hideSecrets))
+  )
 
 /** A run's history as plain JSON, for `TestEngine.replay`. It holds every value, with a stand-in for each secret. */
 export const exportHistory = (
   id: string
 ): Effect.Effect<ExportedRun, WorkflowErrorOf<AccessReason | "Unsupported">, Engine> =>
-  withDeclaredReasons(Engine.use((engine) => Effect.map(engine.exportHistory(id), withholdSecrets)))
+  withDeclaredReasons(
+    [...accessReasons, "Unsupported"],
+    Engine.use((engine) => Effect.map(engine.exportHistory(id), withholdSecrets))
+  )
 
 /**
  * A run's history, and then its events as they are stored, also across `continueAsNew`. It ends with the run. The store
@@ -175,7 +185,10 @@ export const exportHistory = (
  * any event.
  */
 export const follow = (id: string): Stream.Stream<Event, WorkflowErrorOf<AccessReason>, Engine> =>
-  streamWithDeclaredReasons(Stream.unwrap(Engine.useSync((engine) => Stream.map(engine.follow(id), hideSecrets))))
+  streamWithDeclaredReasons(
+    accessReasons,
+    Stream.unwrap(Engine.useSync((engine) => Stream.map(engine.follow(id), hideSecrets)))
+  )
 
 /**
  * Interrupts a run's body. Its running activities are stopped first, and its finalizers may call further activities.
@@ -194,6 +207,7 @@ export const cancel = (
   options: EndOptions = {}
 ): Effect.Effect<boolean, WorkflowErrorOf<AccessReason>, Engine> =>
   withDeclaredReasons(
+    accessReasons,
     change(id, optionsProblem("cancel", options, endNames), (engine) =>
       engine.cancel(id, options.note && oneLine(options.note))
     )
@@ -208,6 +222,7 @@ export const terminate = (
   options: EndOptions = {}
 ): Effect.Effect<boolean, WorkflowErrorOf<AccessReason>, Engine> =>
   withDeclaredReasons(
+    accessReasons,
     change(id, optionsProblem("terminate", options, endNames), (engine) =>
       engine.terminate(id, options.note && oneLine(options.note))
     )
@@ -251,7 +266,10 @@ export const terminateAll = (
  * run out. The run can still be resumed by its id, which undoes this. `false` if there is nothing to dismiss.
  */
 export const dismiss = (id: string): Effect.Effect<boolean, WorkflowErrorOf<AccessReason>, Engine> =>
-  withDeclaredReasons(change(id, undefined, (engine) => dismissWithParent(engine, id)))
+  withDeclaredReasons(
+    accessReasons,
+    change(id, undefined, (engine) => dismissWithParent(engine, id))
+  )
 
 /** `dismiss` for every run that matches. */
 export const dismissAll = (filter: DismissFilter = {}): Effect.Effect<Repaired, StoreError, Engine> =>
@@ -352,7 +370,7 @@ export const resume = (
   id: string,
   options?: ResumeOptions
 ): Effect.Effect<void, WorkflowErrorOf<AccessReason | "NotResumable" | "Unsupported">, Engine> =>
-  withDeclaredReasons(resumeRun({ id }, options))
+  withDeclaredReasons([...accessReasons, "NotResumable", "Unsupported"], resumeRun({ id }, options))
 
 const resumeRun = Effect.fnUntraced(function* (
   { id, key }: { readonly id: string; readonly key?: string },
@@ -370,7 +388,10 @@ const resumeRun = Effect.fnUntraced(function* (
  * `false` if there is nothing to do.
  */
 export const retryNow = (id: string): Effect.Effect<boolean, WorkflowErrorOf<AccessReason>, Engine> =>
-  withDeclaredReasons(change(id, undefined, (engine) => engine.retryNow(id)))
+  withDeclaredReasons(
+    accessReasons,
+    change(id, undefined, (engine) => engine.retryNow(id))
+  )
 
 /**
  * Drops the signal or request that has parked a run by not fitting its Schema, and lets the run go on. The reason in
@@ -383,6 +404,7 @@ export const discardSignal = (
   reference: string
 ): Effect.Effect<boolean, WorkflowErrorOf<AccessReason>, Engine> =>
   withDeclaredReasons(
+    accessReasons,
     change(
       id,
       nameProblem(reference) && "discardSignal needs the reference that the parked run's reason gives.",

@@ -9,7 +9,14 @@ import { type Starter, useStarter } from "./contract/service.ts"
 import { makeCodec, type PayloadOf, type PayloadSchema } from "./model/codec.ts"
 import { CurrentRun } from "./model/CurrentRun.ts"
 import { noteChannel } from "./model/secretChannels.ts"
-import { type AccessReason, type ValueReason, withDeclaredReasons, type WorkflowErrorOf } from "./contract/reasons.ts"
+import {
+  type AccessReason,
+  accessReasons,
+  type ValueReason,
+  valueReasons,
+  withDeclaredReasons,
+  type WorkflowErrorOf
+} from "./contract/reasons.ts"
 
 export type { SendOptions } from "./contract/options.ts"
 export type { Encodes } from "./contract/requests.ts"
@@ -65,6 +72,7 @@ export const make = <const P extends PayloadSchema = Schema.Void, const Name ext
     receiveAll: CurrentRun.use((run) => run.receiveAll(name, codec) as Effect.Effect<Array<PayloadOf<P>>>),
     send: (runId, value, options) =>
       withDeclaredReasons(
+        [...accessReasons, ...valueReasons, "AlreadyEnded", "KeyReused"],
         Effect.flatMap(toSignalRequest(signal, runId, value, options), (request) =>
           useStarter((starter) => starter.signal(request))
         )

@@ -15,8 +15,10 @@ import { CurrentRun } from "./model/CurrentRun.ts"
 import { WorkflowError } from "./model/WorkflowError.ts"
 import {
   type AccessReason,
+  accessReasons,
   streamWithDeclaredReasons,
   type ValueReason,
+  valueReasons,
   withDeclaredReasons,
   type WorkflowErrorOf
 } from "./contract/reasons.ts"
@@ -66,6 +68,7 @@ export const make = <const S extends PayloadSchema>(name: string, schema: S): St
     schema: toSchema(schema, Schema.Void),
     set: (value) =>
       withDeclaredReasons(
+        valueReasons,
         CurrentRun.use((run) => {
           const json = toEncoded(codec, value, { ...run, allowsInexact: constFalse })
           const reason = Result.isSuccess(json)
@@ -76,6 +79,7 @@ export const make = <const S extends PayloadSchema>(name: string, schema: S): St
       ),
     get: (id) =>
       withDeclaredReasons(
+        accessReasons,
         Effect.flatMap(
           Engine.use((engine) => engine.state(id, name)),
           Option.match({ onNone: () => Effect.succeedNone, onSome: (json) => Effect.asSome(decode(id, json)) })
@@ -83,6 +87,7 @@ export const make = <const S extends PayloadSchema>(name: string, schema: S): St
       ),
     changes: (id) =>
       streamWithDeclaredReasons(
+        accessReasons,
         Stream.mapEffect(Stream.unwrap(Engine.useSync((engine) => engine.stateChanges(id, name))), (json) =>
           decode(id, json)
         )

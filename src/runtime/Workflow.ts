@@ -27,8 +27,11 @@ import { checkRetention, type RetentionOptions } from "./model/retention.ts"
 import { WorkflowError } from "./model/WorkflowError.ts"
 import {
   type AccessReason,
+  accessReasons,
   type StartError,
+  startReasons,
   type ValueReason,
+  valueReasons,
   withDeclaredReasons,
   type WorkflowErrorOf
 } from "./contract/reasons.ts"
@@ -94,6 +97,7 @@ export const labels: Effect.Effect<Labels, never, CurrentRun> = CurrentRun.useSy
  */
 export const label = (given: Labels): Effect.Effect<void, WorkflowErrorOf<"Invalid">, CurrentRun> =>
   withDeclaredReasons(
+    ["Invalid"],
     CurrentRun.use((run) => {
       const all = Object.freeze({ ...run.labels(), ...given })
       const message = labelsProblem(given) ?? labelsProblem(all)
@@ -288,14 +292,19 @@ export const make = <
       ),
     start: (payload, overrides) =>
       withDeclaredReasons(
+        startReasons,
         Effect.flatMap(toStartRequest(definition, payload, overrides), (request) =>
           useStarter((starter) => Effect.map(starter.start(request), (run) => toRun(definition, run)))
         )
       ),
     startMany: (starts) =>
-      withDeclaredReasons(startMany(definition, starts, (payload, own) => toStartRequest(definition, payload, own))),
+      withDeclaredReasons(
+        startReasons,
+        startMany(definition, starts, (payload, own) => toStartRequest(definition, payload, own))
+      ),
     startOrSignal: (payload, given) =>
       withDeclaredReasons(
+        [...accessReasons, ...valueReasons, "AlreadyExists", "KeyReused"],
         Effect.gen(function* () {
           const unknown = optionsProblem("startOrSignal", given, startOrSignalNames)
           yield* unknownIn(yield* Effect.context<never>(), given.id, unknown) ?? Effect.void
@@ -308,6 +317,7 @@ export const make = <
     result: (id) => resultOf(definition, id),
     continueAsNew: (payload) =>
       withDeclaredReasons(
+        valueReasons,
         CurrentRun.use((run) =>
           run.workflow === name
             ? Effect.flatMap(encodeFor(run.id, "payload", { payload: definition.payload }, payload), ({ json }) =>

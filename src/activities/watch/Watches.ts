@@ -15,7 +15,9 @@ import { watchPrefix } from "../../runtime/model/ownRuns.ts"
 import type { StoreError, WorkflowError } from "../../runtime/model/WorkflowError.ts"
 import {
   type AccessReason,
+  accessReasons,
   type InstallReason,
+  installReasons,
   withDeclaredReasons,
   type WorkflowErrorOf
 } from "../../runtime/contract/reasons.ts"
@@ -97,7 +99,7 @@ export const create = Effect.fnUntraced(
     const whole = yield* withExpectation(name, { ...plan, created: { name, ...client, start } }, options.expect)
     yield* install(name, whole, { workflow: watchWorkflow, taskList: start.taskList ?? defaultTaskList })
   },
-  (effect): Effect.Effect<void, WorkflowErrorOf<InstallReason>, Engine> => withDeclaredReasons(effect)
+  (effect): Effect.Effect<void, WorkflowErrorOf<InstallReason>, Engine> => withDeclaredReasons(installReasons, effect)
 )
 
 /**
@@ -111,6 +113,7 @@ export const list: Effect.Effect<
   StoreError | WorkflowErrorOf<AccessReason>,
   Engine
 > = withDeclaredReasons(
+  accessReasons,
   Effect.gen(function* () {
     return yield* allReadable("watches", yield* describeWatches(yield* watchNames(), yield* engineTime))
   })
@@ -121,14 +124,14 @@ export const list: Effect.Effect<
  * still get their runs. Fails with `NotFound` if there is no such watch.
  */
 export const pause = (name: string): Effect.Effect<void, WorkflowErrorOf<InstallReason>, Engine> =>
-  withDeclaredReasons(setPaused(name, true))
+  withDeclaredReasons(installReasons, setPaused(name, true))
 
 /**
  * Lets a paused watch list its folder now, and continue. The `expect` times that fell in the pause are judged after
  * that listing.
  */
 export const unpause = (name: string): Effect.Effect<void, WorkflowErrorOf<InstallReason>, Engine> =>
-  withDeclaredReasons(setPaused(name, false))
+  withDeclaredReasons(installReasons, setPaused(name, false))
 
 /**
  * Ends a watch, and lets the runs of its files finish. Gives `false` if the watch had been removed already. If the
@@ -139,4 +142,4 @@ export const unpause = (name: string): Effect.Effect<void, WorkflowErrorOf<Insta
  * is over.
  */
 export const remove = (name: string): Effect.Effect<boolean, WorkflowErrorOf<InstallReason>, Engine> =>
-  withDeclaredReasons(removeRun(name))
+  withDeclaredReasons(installReasons, removeRun(name))

@@ -20,7 +20,9 @@ import type { StartRequest } from "../model/Starter.ts"
 import type { StoreError, WorkflowError } from "../model/WorkflowError.ts"
 import {
   type AccessReason,
+  accessReasons,
   type InstallReason,
+  installReasons,
   withDeclaredReasons,
   type WorkflowErrorOf
 } from "../contract/reasons.ts"
@@ -29,7 +31,7 @@ import { atStartup } from "./startup.ts"
 import { allSchedules, type Description, pendingOf, sizeOfPending } from "./describe.ts"
 import { install } from "./install.ts"
 import { type CreateOptions, type Options, toPlan } from "./options.ts"
-import { checked, notFound, pause, type SteeringError } from "./steering.ts"
+import { checked, notFound, pause, type SteeringError, steeringReasons } from "./steering.ts"
 import { readSchedule } from "./stored.ts"
 import { builtInTicker, makeTicker } from "./ticker.ts"
 
@@ -103,7 +105,7 @@ export const create = Effect.fnUntraced(
     const start = toStoredStart(yield* apartFromHooks(requestOf<StartRequest>(first)))
     yield* install(builtInTicker, name, { plan, start }, start.taskList ?? defaultTaskList)
   },
-  (effect): Effect.Effect<void, WorkflowErrorOf<InstallReason>, Engine> => withDeclaredReasons(effect)
+  (effect): Effect.Effect<void, WorkflowErrorOf<InstallReason>, Engine> => withDeclaredReasons(installReasons, effect)
 )
 
 /** The active schedules, sorted by name. It fails with a `StoreError` that names any schedule whose key this process lacks. */
@@ -111,7 +113,10 @@ export const list: Effect.Effect<
   ReadonlyArray<Description>,
   StoreError | WorkflowErrorOf<AccessReason>,
   Engine
-> = withDeclaredReasons(Effect.flatMap(allSchedules, (all) => allReadable("schedules", all)))
+> = withDeclaredReasons(
+  accessReasons,
+  Effect.flatMap(allSchedules, (all) => allReadable("schedules", all))
+)
 
 /**
  * Ends a schedule, and leaves its runs alone. Its pending ticks are dropped, and counted in the last event of its own
@@ -129,5 +134,5 @@ export const remove = Effect.fnUntraced(
     const note = `the schedule was removed${left > 0 ? `, with ${counted(left, "run")} still to start` : ""}.`
     return yield* Runs.terminate(stored.run.id, { note })
   },
-  (effect): Effect.Effect<boolean, SteeringError, Engine> => withDeclaredReasons(effect)
+  (effect): Effect.Effect<boolean, SteeringError, Engine> => withDeclaredReasons(steeringReasons, effect)
 )

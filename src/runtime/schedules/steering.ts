@@ -14,13 +14,15 @@ import { ticksOf } from "../cron/plan.ts"
 import { advanced, type State, timesOf } from "../cron/state.ts"
 import { schedulePrefix } from "../model/ownRuns.ts"
 import { WorkflowError } from "../model/WorkflowError.ts"
-import { type InstallReason, withDeclaredReasons, type WorkflowErrorOf } from "../contract/reasons.ts"
+import { installReasons, withDeclaredReasons, type WorkflowErrorOf } from "../contract/reasons.ts"
 import { type Description, pendingOf } from "./describe.ts"
 import { tickId, triggeredId } from "./ids.ts"
 import { isActive, readSchedule, sendOrder } from "./stored.ts"
 
 /** Why a schedule could not be steered. `AlreadyEnded` says that it was removed meanwhile. */
-export type SteeringError = WorkflowErrorOf<InstallReason | "AlreadyEnded">
+export type SteeringError = WorkflowErrorOf<(typeof steeringReasons)[number]>
+/** The reasons of a `SteeringError`. */
+export const steeringReasons = [...installReasons, "AlreadyEnded"] as const
 
 /** The error for a call that a schedule refuses. */
 const invalid = (name: string, message: string): WorkflowError =>
@@ -46,6 +48,7 @@ type Draft<A> = (state: State, at: number) => readonly [Order, Effect.Effect<A, 
 /** Stores an order. An order with a `key` is taken only once. */
 export const give = <A>(name: string, draft: Draft<A>, key?: string): Effect.Effect<A, SteeringError, Engine> =>
   withDeclaredReasons(
+    steeringReasons,
     Effect.gen(function* () {
       const stored = yield* readSchedule(name)
       if (stored === undefined || !isActive(stored)) return yield* notFound(name)
