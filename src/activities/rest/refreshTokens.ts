@@ -18,6 +18,9 @@ import type { Secrets } from "../Secrets.ts"
  * a token is in use, the stored text has a prefix of up to 60 characters. The new refresh token is stored before its
  * access token is used.
  *
+ * The store never joins the transaction of a request that waits for it. If requests are made inside transactions, as
+ * under `ExactlyOnce`, give the store a `SqlClient` of its own.
+ *
  * @example
  * ```ts
  * import { Effect } from "effect"
@@ -76,6 +79,8 @@ const abandonedAfterMillis = 60_000
 
 const storeTimeout = "10 seconds"
 
+const storeTimedOut = `It has not ended within ${storeTimeout}. If requests are made inside transactions, those may hold every connection, so give the store a SqlClient of its own.`
+
 /** A shutdown waits for these tries, since the only copy of a new token is in memory. */
 const firstTries = { schedule: Schedule.exponential(50), times: 6 }
 
@@ -121,7 +126,7 @@ export const refresher = ({
       return text === "" ? text : toText((changed = to(stored)))
     }
     return Effect.suspend(() => store(replace)).pipe(
-      Effect.timeout(storeTimeout),
+      Effect.timeoutOrElse({ duration: storeTimeout, orElse: () => Effect.fail(storeTimedOut) }),
       Effect.catchCause((cause) => {
         // The error of a database may quote a statement's values, and `messageOf` shortens it.
         const error = Cause.squash(cause)
