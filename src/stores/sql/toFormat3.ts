@@ -27,7 +27,6 @@ import { type Columns, float, integer, text } from "./columns.ts"
 import type { Dialect, Table } from "./Dialect.ts"
 import { scheduleLimits, storedLimitName } from "./limits.ts"
 import { withinBytes } from "./pages.ts"
-import { packedMark, unpack } from "./releasedFormats.ts"
 import { rowsAsSelect } from "./selects.ts"
 import * as Tables from "./tables.ts"
 
@@ -71,6 +70,21 @@ const rankColumns = {
 } satisfies Columns<Rank>
 
 const addQueues = insertMissing("queues", Tables.all.queues)
+
+/** In format 2 on PostgreSQL, this marked the packed part of a long name. No name contains a control character. */
+const packedMark = "\u001f"
+
+/** Five digits in base 85 stood for two UTF-16 units. */
+const unpackPair = (digits: string): string => {
+  const pair = Array.from(digits).reduce((sum, digit) => sum * 85 + digit.charCodeAt(0) - 0x28, 0)
+  return String.fromCharCode(Math.floor(pair / 0x10000), pair % 0x10000).replace("\0", "")
+}
+
+/** Unpacks a packed name, and keeps any suffix that was added to it. */
+const unpack = (stored: string): string => {
+  const [head, digits, added] = stored.split(packedMark)
+  return head + digits!.replace(/.{5}/g, unpackPair) + added
+}
 
 /** Format 2 packed a long name on PostgreSQL. */
 const unpackNames = Effect.fnUntraced(function* ({ sql, table }: Dialect, name: Table, column: string) {
