@@ -6,10 +6,11 @@ import * as Effect from "effect/Effect"
 import { defined } from "../internal/options.ts"
 import { counted, oneLine, quoted } from "../internal/text.ts"
 import * as RetryPolicy from "../policy/RetryPolicy.ts"
+import { mayDismiss } from "../runtime/contract/watches.ts"
 import { toDismissListing, toEndListing } from "../runtime/contract/bulk.ts"
 import { failedStatuses } from "../runtime/contract/failures.ts"
 import { settleAll } from "../runtime/contract/repairAll.ts"
-import type { Engine } from "../runtime/contract/service.ts"
+import { Engine } from "../runtime/contract/service.ts"
 import type { CountOptions } from "../runtime/contract/views.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
 import * as Runs from "../runtime/Runs.ts"
@@ -46,7 +47,9 @@ const printRepaired = (done: string, { ids, refused }: Runs.Repaired): Effect.Ef
 
 /** Shows the runs that an irreversible change would affect. Nothing is changed, so the exit code is 1. */
 const preview = Effect.fnUntraced(function* (verb: string, listing: CountOptions) {
-  const { ids } = yield* settleAll(listing, () => Effect.succeed(true))
+  const { ids } = yield* settleAll(listing, ({ id }) =>
+    verb === "dismiss" ? Engine.use((engine) => mayDismiss(engine, id)) : Effect.succeed(true)
+  )
   const held = verb === "dismiss" ? (yield* Runs.heldLines).filter(({ id }) => ids.includes(id)) : []
   const lines = [
     `This would ${verb} ${counted(ids.length, "run")}: ${oneLine(quoted(ids), 4000)}.`,

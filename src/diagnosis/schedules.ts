@@ -65,7 +65,7 @@ const ofFailing = ({ failure, movesTo, name, stopped }: Description): Array<Find
       failing(
         name,
         "starts nothing, because its own run has failed.",
-        "Create it again, start a worker that has it, or run pulse schedules unpause. Dismissing that run removes the schedule."
+        "Create it again, start a worker that has it, or run pulse schedules unpause."
       )
     ]
   if (movesTo !== undefined)

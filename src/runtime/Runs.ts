@@ -263,7 +263,8 @@ export const terminateAll = (
 
 /**
  * Notes that an operator has dealt with a run that has failed or timed out. `failures` and `resumeAll` then leave the
- * run out. The run can still be resumed by its id, which undoes this. `false` if there is nothing to dismiss.
+ * run out. The run can still be resumed by its id, which undoes this. `false` if there is nothing to dismiss. It
+ * refuses the own run of a stopped schedule or watch, which only `Schedules.remove` or `Watches.remove` takes away.
  */
 export const dismiss = (id: string): Effect.Effect<boolean, WorkflowErrorOf<AccessReason>, Engine> =>
   withDeclaredReasons(

@@ -123,6 +123,7 @@ onEveryStore((test) => {
       expect(payload.ready).toEqual([])
       const run = yield* Broken.startOrSignal(payload, { id: "watch:acme", signal: Paused, value: false })
       expect(yield* Effect.flip(run.result)).toBe("No room")
+      expect((yield* Effect.flip(Runs.dismiss("watch:acme"))).message).toContain("call Watches.remove")
       expect(yield* Watches.list).toMatchObject([
         { name: "acme", stopped: true, lastError: { message: expect.stringContaining("No room") } }
       ])

@@ -61,6 +61,10 @@ onEveryStore((test) => {
       const { payload } = yield* Runs.describe("schedule:job")
       yield* Broken.start(payload, { id: "schedule:job", ifExists: "restartIfEnded" })
       yield* brieflyServed([Broken.implement(() => Effect.fail("No room"))])
+      expect(yield* Runs.dismissAll()).toMatchObject({
+        ids: [],
+        refused: [{ id: "schedule:job", message: expect.stringContaining("call Schedules.remove") }]
+      })
       yield* Effect.andThen(until(2.5 * hour), Runs.purge({ olderThan: 0 }))
       expect({ list: yield* Schedules.list, causes: yield* causes }).toMatchObject({
         list: [{ name: "job", stopped: true }],

@@ -2,9 +2,9 @@
 // watch is failing.
 import * as Effect from "effect/Effect"
 import { field } from "../../internal/errors.ts"
-import { fileRunOf, watchOf, watchPrefix } from "../model/ownRuns.ts"
+import { fileRunOf, hasStopped, scheduleOf, schedulePrefix, watchOf, watchPrefix } from "../model/ownRuns.ts"
 import { isLook, mayBeFileRun } from "../model/watches.ts"
-import type { StoreError, WorkflowError } from "../model/WorkflowError.ts"
+import { type StoreError, WorkflowError } from "../model/WorkflowError.ts"
 import type { EngineService } from "./service.ts"
 import type { FailingActivity, FailingWatch, RunDescription } from "./views.ts"
 
@@ -40,6 +40,25 @@ export const failuresWithWatches = (
 }
 
 /**
+ * Whether a run may be dismissed. The own run of a schedule or a watch may not, because a dismissal is how the removal
+ * of a stopped one is stored. It fails for a stopped one, and names the fix.
+ */
+export const mayDismiss = Effect.fnUntraced(function* (
+  engine: EngineService,
+  id: string
+): Effect.fn.Return<boolean, WorkflowError> {
+  if (!id.startsWith(schedulePrefix) && !id.startsWith(watchPrefix)) return true
+  const run = yield* Effect.catchReason(engine.summary(id), "WorkflowError", "NotFound", () => Effect.undefined)
+  if (run === undefined || (scheduleOf(run) ?? watchOf(run)) === undefined) return true
+  if (!hasStopped(run)) return false
+  const [kind, remove] = scheduleOf(run) === undefined ? ["watch", "Watches.remove"] : ["schedule", "Schedules.remove"]
+  const message =
+    `it is the own run of a stopped ${kind}, and dismissing it would remove the ${kind}. ` +
+    `Create the ${kind} again or start a worker that has it. To end it for good, call ${remove}.`
+  return yield* new WorkflowError({ id, reason: { _tag: "Invalid", message } })
+})
+
+/**
  * Dismisses a run. The parent of a watched file's run has failed with it, and holds the watch's line, so the parent is
  * dismissed too.
  */
@@ -48,6 +67,7 @@ export const dismissWithParent = Effect.fnUntraced(function* (
   id: string,
   key?: string
 ): Effect.fn.Return<boolean, WorkflowError> {
+  if (!(yield* mayDismiss(engine, id))) return false
   const isDismissed = yield* engine.dismiss(id, key)
   if (!mayBeFileRun(id)) return isDismissed
   const found = engine.summary(watchPrefix + id)

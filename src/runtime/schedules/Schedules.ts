@@ -7,10 +7,11 @@ import * as Predicate from "effect/Predicate"
 import { counted } from "../../internal/text.ts"
 import { runOptionsOf } from "../contract/options.ts"
 import { allReadable } from "../contract/ownRuns.ts"
-import type { Engine } from "../contract/service.ts"
+import { Engine } from "../contract/service.ts"
 import { requestOf, toStoredStart } from "../contract/storedStart.ts"
 import { apartFromHooks } from "../model/hook.ts"
 import { engineTime } from "../contract/time.ts"
+import { outsideTransaction } from "../contract/transaction.ts"
 import { dropSkipped } from "../cron/pass.ts"
 import { advanced } from "../cron/state.ts"
 import { defaultTaskList } from "../model/definition.ts"
@@ -126,13 +127,18 @@ export const remove = Effect.fnUntraced(
   function* (name: string): Effect.fn.Return<boolean, WorkflowError, Engine> {
     const stored = yield* readSchedule(name)
     if (stored === undefined) return yield* notFound(name)
-    if (hasStopped(stored.run)) return yield* Runs.dismiss(stored.run.id)
+    const { id, key } = stored.run
+    if (hasStopped(stored.run))
+      return yield* outsideTransaction(
+        id,
+        Engine.use((engine) => engine.dismiss(id, key))
+      )
     // Only an active run can be ended for good, and any order completes a move.
     if (stored.movesTo !== undefined) yield* pause(name)
     const now = Math.floor(yield* engineTime)
     const left = "state" in stored ? sizeOfPending(pendingOf(name, dropSkipped(advanced(stored.state, now)))) : 0
     const note = `the schedule was removed${left > 0 ? `, with ${counted(left, "run")} still to start` : ""}.`
-    return yield* Runs.terminate(stored.run.id, { note })
+    return yield* Runs.terminate(id, { note })
   },
   (effect): Effect.Effect<boolean, SteeringError, Engine> => withDeclaredReasons(steeringReasons, effect)
 )
