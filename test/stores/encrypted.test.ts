@@ -198,6 +198,33 @@ describe.each(Object.keys(places))("on %s", (name) => {
     expect((await failureOf(run(Login.start(Redacted.make("hunter2"))))).message).toContain("would store in clear")
   })
 
+  it('says why mode "off" parks a run that has stored a Redacted', async () => {
+    const place = places[name]()
+    const Login = Activity.make("Login", { payload: Schema.Redacted(Schema.String) })
+    const body = () => Effect.andThen(Login.execute(Redacted.make("hunter2")), Told.receive)
+    const worker = Worker.layer({ handlers: [Login.implement(() => Effect.void), Keep.implement(body)] })
+    const serve = (mode, effect) =>
+      Effect.runPromise(
+        Effect.provide(effect, Layer.provideMerge(worker, engineFor({ ...place, encryption: { ...encryption, mode } })))
+      )
+    const seen = (until) => Effect.repeat(Effect.delay(Runs.describe("run"), 10), { until })
+    await serve(
+      "on",
+      Effect.andThen(
+        Keep.start("", { id: "run" }),
+        seen((run) => run.awaitedSignals.length > 0)
+      )
+    )
+    const { parked } = await serve(
+      "off",
+      Effect.andThen(
+        Told.send("run", "go"),
+        seen((run) => run.parked !== undefined)
+      )
+    )
+    expect(parked).toContain("The run has stored a Redacted, and this worker does not encrypt")
+  })
+
   it("writes nothing with another key under a known id, and lets no tool go back to an earlier key", async () => {
     const place = places[name]()
     const [old, real, other] = ["2026", "2027", "2027"].map((id) => ({

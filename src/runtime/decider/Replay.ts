@@ -4,6 +4,7 @@ import { orWithRoundedIntegers } from "../model/formats/format1Integers.ts"
 import { rulesOf } from "../model/formats/rules.ts"
 import type { Event, EventOf, PositionedEvent } from "../model/history.ts"
 import type { Command, UsedKey } from "./commands.ts"
+import { needsEncryption, secretPrefix } from "../model/admission.ts"
 import { Decider, type DeciderOptions } from "./Decider.ts"
 import { jobCode } from "./jobCode.ts"
 import { type CommandEvent, matches, mismatch, recordsCommand } from "./matching.ts"
@@ -191,7 +192,9 @@ export class Replay {
       const isLate = event._tag === "SignalReceived" && commands[matched]?._tag === "Finish"
       if (isCommand ? !matches(event, commands[matched]) : matched < commands.length && !isLate) {
         const { isEncrypted = false, hasSecrets = isEncrypted } = this.#options
-        sandbox.halt(mismatch(position, event, commands[matched], hasSecrets))
+        // An engine that does not encrypt refuses the secret that the run once stored, and so takes another path.
+        const lacksEncryption = !isEncrypted && [...this.#patches.keys()].some((name) => name.startsWith(secretPrefix))
+        sandbox.halt(lacksEncryption ? needsEncryption : mismatch(position, event, commands[matched], hasSecrets))
       }
       if (sandbox.problem !== undefined) break
       this.apply(position, event === outline ? event : sharingPayload(event, commands[matched]))

@@ -23,6 +23,11 @@ export interface Writer {
 /** Begins the name of the marker which records that the engine encrypted when a body asked to store a secret. */
 export const secretPrefix = "stored a secret after step "
 
+/** The reason for parking a run that has stored a secret, on an engine that no longer encrypts. */
+export const needsEncryption =
+  "The run has stored a Redacted, and this worker does not encrypt, so it would store that secret in clear. " +
+  'Set encryption.mode to "on" until the run has ended, and the run carries on.'
+
 const inClear =
   "has a Redacted, which this engine would store in clear. Pass a reference to the secret and look it up in a " +
   "handler, or give the engine the option encryption."
