@@ -25,6 +25,7 @@ export const parked = (reason: string, hasTakenSteps: boolean): Finding => ({
   evidence: reason,
   fix:
     "Deploy code that mends this and matches its history, or terminate it. Put a change to its steps behind Workflow.patched, and check it with TestEngine.replay." +
+    " If a signal does not fit its Schema, drop that signal with Runs.discardSignal or pulse discard-signal instead." +
     (hasTakenSteps ? "" : " If it was started with a wrong payload, terminate it and start another.")
 })
 

@@ -1,6 +1,6 @@
 import { expect } from "@effect/vitest"
 import { Effect, Option, Schema } from "effect"
-import { Runs, Signal, Workflow } from "effect-pulse"
+import { Diagnosis, Runs, Signal, Workflow } from "effect-pulse"
 import { Engine } from "../../src/runtime/contract/service.ts"
 import { makeEngine } from "../../src/runtime/engine/makeEngine.ts"
 import { StoreError } from "../../src/runtime/model/WorkflowError.ts"
@@ -72,6 +72,7 @@ onEveryStore((test) => {
     expect((yield* Effect.delay(Runs.describe(run.id), "2 minutes")).parked).toMatch(
       /"Note".*does not fit.*discardSignal/s
     )
+    expect((yield* Diagnosis.ofRun(run.id))[0].fix).toContain("pulse discard-signal")
     yield* old.stop
     yield* startWorker([Flow.implement(() => Effect.timeout(Text.receive, "1 minute"))])
     expect(yield* run.result).toBe("one")
