@@ -9,6 +9,7 @@ import { sumAll } from "effect/Number"
 import * as Option from "effect/Option"
 import type * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
+import { mostCounted } from "../diagnosis/attention.ts"
 import * as Diagnosis from "../diagnosis/Diagnosis.ts"
 import { ofHooks } from "../diagnosis/hooks.ts"
 import { ofLine } from "../diagnosis/lines.ts"
@@ -28,6 +29,7 @@ import { counted, oneLine } from "../internal/text.ts"
 import { Engine } from "../runtime/contract/service.ts"
 import { statuses } from "../runtime/contract/views.ts"
 import { problemOf } from "../runtime/decider/outcome.ts"
+import { schedulePrefix, watchPrefix } from "../runtime/model/ownRuns.ts"
 import { describeSignal } from "../runtime/model/update.ts"
 import * as Runs from "../runtime/Runs.ts"
 import * as TaskList from "../runtime/TaskList.ts"
@@ -173,14 +175,21 @@ const failedLines = Effect.match(Effect.all([Runs.failures, Runs.ownFailures]), 
   onFailure: ({ message }) => [oneLine(`The failed runs cannot be counted. ${message}`, 4000)]
 })
 
+/** The task lists in use. A stopped schedule or watch leaves no work on its task list, which may have no worker either. */
+const listsToDiagnose = Effect.gen(function* () {
+  const stopped = yield* Effect.forEach([schedulePrefix, watchPrefix], (idPrefix) =>
+    Runs.list({ idPrefix, status: "failed", dismissed: false, limit: mostCounted })
+  )
+  return new Set([...(yield* TaskList.list).map(({ name }) => name), ...stopped.flat().map(({ taskList }) => taskList)])
+})
+
 const diagnose = Command.make(
   "diagnose",
   { id: maybeRunId, taskList: text("task-list", "Diagnose this task list") },
   Effect.fnUntraced(function* ({ id, taskList }) {
     if (id !== undefined && taskList !== undefined)
       return yield* new UsageError({ message: "Give a run's id or --task-list, and not both." })
-    const lists =
-      id !== undefined ? [] : taskList !== undefined ? [taskList] : (yield* TaskList.list).map(({ name }) => name)
+    const lists = id !== undefined ? [] : taskList !== undefined ? [taskList] : yield* listsToDiagnose
     const findings =
       id !== undefined
         ? yield* Diagnosis.ofRun(id)

@@ -4,6 +4,7 @@ import { formatMillis } from "../internal/duration.ts"
 import { counted } from "../internal/text.ts"
 import { engineTime } from "../runtime/contract/time.ts"
 import { watchPrefix } from "../runtime/model/ownRuns.ts"
+import { toRestartWatch } from "../runtime/model/watches.ts"
 import type { Engine } from "../runtime/contract/service.ts"
 import type { FailingWatch } from "../runtime/contract/views.ts"
 import { byLikelihood, type Cause, type Finding } from "../runtime/findings/Finding.ts"
@@ -17,6 +18,14 @@ const cannotLook = ({ id, message }: FailingWatch): Finding => ({
   evidence: message,
   fix: `Mend its login, its folder or its server. It tries again by itself, and at once after a retryNow of "${id}".`,
   runs: [id]
+})
+
+/** The finding about a watch whose own run has failed. */
+const hasStopped = ({ name }: Description): Finding => ({
+  cause: "WATCH_CANNOT_LOOK",
+  evidence: `Watch "${name}" takes no file, because the run behind it has failed.`,
+  fix: toRestartWatch,
+  runs: [watchPrefix + name]
 })
 
 /**
@@ -76,7 +85,8 @@ export const waitingInWords = ({
 ]
 
 const ofLeftFiles = (watch: Description, now: number): Array<Finding> => {
-  if (watch.paused || watch.stopped) return []
+  if (watch.stopped) return [hasStopped(watch)]
+  if (watch.paused) return []
   const { heldBy, name, pattern, waiting, wrongCase } = watch
   const [found, runs] = [new Array<Finding>(), [watchPrefix + name]]
   if (heldBy !== undefined && isHeldLong(watch, now))

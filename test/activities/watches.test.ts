@@ -127,6 +127,10 @@ onEveryStore((test) => {
       expect(yield* Watches.list).toMatchObject([
         { name: "acme", stopped: true, lastError: { message: expect.stringContaining("No room") } }
       ])
+      expect((yield* Effect.flip(Watches.unpause("acme"))).message).toContain("the watch has stopped")
+      expect(yield* Diagnosis.ofTaskList("default")).toMatchObject([
+        { cause: "WATCH_CANNOT_LOOK", runs: ["watch:acme"] }
+      ])
       if (repair === "remove")
         expect([yield* Watches.remove("acme"), yield* Watches.remove("acme")]).toEqual([true, false])
       else yield* create()

@@ -53,7 +53,7 @@ export const mayDismiss = Effect.fnUntraced(function* (
   if (!hasStopped(run)) return false
   const [kind, remove] = scheduleOf(run) === undefined ? ["watch", "Watches.remove"] : ["schedule", "Schedules.remove"]
   const message =
-    `it is the own run of a stopped ${kind}, and dismissing it would remove the ${kind}. ` +
+    `it is the run behind a stopped ${kind}, and dismissing it would remove the ${kind}. ` +
     `Create the ${kind} again or start a worker that has it. To end it for good, call ${remove}.`
   return yield* new WorkflowError({ id, reason: { _tag: "Invalid", message } })
 })

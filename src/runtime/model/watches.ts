@@ -21,3 +21,6 @@ export interface WatchState {
 /** Whether a watch would take files again without this state. */
 export const remembersFiles = ({ memory: { absent = [], taken } }: WatchState): boolean =>
   taken.length + absent.length > 0
+
+/** The fix for a watch whose own run has failed. */
+export const toRestartWatch = "Create it again, or start a worker that has it."

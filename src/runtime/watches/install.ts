@@ -8,7 +8,7 @@ import { watchWorkflow } from "../model/builtIn.ts"
 import { apartFromHooks } from "../model/hook.ts"
 import { movesTo } from "../model/moves.ts"
 import { hasStopped, watchPrefix } from "../model/ownRuns.ts"
-import { memoryIdOf } from "../model/watches.ts"
+import { memoryIdOf, toRestartWatch } from "../model/watches.ts"
 import { WorkflowError } from "../model/WorkflowError.ts"
 import * as Runs from "../Runs.ts"
 import type { Signal } from "../Signal.ts"
@@ -17,7 +17,7 @@ import { builtInWatcher } from "./created.ts"
 import { replanned } from "./expected.ts"
 import { type Plan, State } from "./model.ts"
 import { Paused, Planned } from "./orders.ts"
-import { readWatch, stateOf, type Stored } from "./stored.ts"
+import { invalid, readWatch, stateOf, type Stored } from "./stored.ts"
 
 type Change<A = void> = Effect.Effect<A, WorkflowError, Engine>
 
@@ -102,6 +102,8 @@ export const setPaused = Effect.fnUntraced(function* (
   paused: boolean
 ): Effect.fn.Return<void, WorkflowError, Engine> {
   const stored = yield* readOwn(name)
+  if (stored !== undefined && hasStopped(stored.run))
+    return yield* invalid(name, `the watch has stopped, because the run behind it has failed. ${toRestartWatch}`)
   if (!stored?.isActive) return yield* notFound(name)
   const taskList = movesTo(stored.run.outcome)
   yield* taskList === undefined
