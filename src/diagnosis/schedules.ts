@@ -64,7 +64,7 @@ const ofFailing = ({ failure, movesTo, name, stopped }: Description): Array<Find
     return [
       failing(
         name,
-        "starts nothing, because its own run has failed.",
+        "starts nothing, because the run behind it has failed.",
         "Create it again, start a worker that has it, or run pulse schedules unpause."
       )
     ]

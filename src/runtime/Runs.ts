@@ -193,7 +193,7 @@ export const follow = (id: string): Stream.Stream<Event, WorkflowErrorOf<AccessR
 /**
  * Interrupts a run's body. Its running activities are stopped first, and its finalizers may call further activities.
  * Returns once the request is stored, with `false` if the run had already ended. A job that waits, or a workflow that
- * has not begun, ends at once, with no worker.
+ * has not begun and has no signal to read, ends at once, with no worker.
  *
  * @example
  * ```ts

@@ -14,8 +14,8 @@ export const safeguards = {
     edits: [
       [
         "fatalFailure.ts",
-        "failureOf(entries, outcome.step)",
-        "failuresIn(entries).findLast(([, event]) => outcome.message?.includes(event.attempt?.cause.message))"
+        "failureOf(events, outcome.step)",
+        "failuresIn(events).findLast(([, event]) => outcome.message?.includes(event.attempt?.cause.message))"
       ]
     ]
   },

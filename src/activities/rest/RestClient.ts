@@ -71,6 +71,7 @@ export type {
   VerbOptions
 } from "./options.ts"
 export type { CheckedOptions, CheckedUrl, ExecutorFor, OnThisWorker } from "./mistakes.ts"
+export type { Refusing } from "../../internal/types.ts"
 export type { Reply } from "./reply.ts"
 export type { Options } from "./server.ts"
 
