@@ -9,7 +9,7 @@ it("exports every type that a signature names", () => {
   // Users pass these around and never look inside, so what is inside may change.
   const opaque = ["Engine", "Executor", "CurrentRun", "Code", "Encodes", "Outbox", "ExactlyOnce", "WatchedClient"]
   // Users never name the parts of these either, which only the compiler evaluates.
-  const checks = ["CheckedUrl", "CheckedOptions", "CheckedLogin", "DiskFor", "ExecutorFor", "OnThisWorker"]
+  const checks = ["CheckedUrl", "CheckedOptions", "CheckedLogin", "DiskFor", "ExecutorFor", "OnThisWorker", "Refusing"]
   expect(unexportedTypes(root, [...opaque, ...checks])).toEqual([])
 })
 

@@ -107,6 +107,22 @@ describe.each([true, false])("an upload (temporary name: %s)", (temporaryName) =
     expect(server.fresh.map((socket) => server.resuming.has(socket))).toEqual([false, false])
   })
 
+  it("starts over only once a server has closed the rejected copy, which rclone empties then", async () => {
+    const closed = Promise.withResolvers()
+    const closeLate = (request) =>
+      setTimeout(() => {
+        server.files.set(request.path, { content: Buffer.alloc(0) })
+        closed.resolve(request.serve())
+      }, 300)
+    const server = await cutOnce({ onResume: { WRITE: refuse(unsupported), CLOSE: closeLate } })
+    await server.run(server.upload({ temporaryName, retry, window: 1 }))
+    await closed.promise
+    expect({ files: server.names(), hash: hash(server.files.get("/copy").content) }).toEqual({
+      files: ["/copy"],
+      hash: hash(content)
+    })
+  })
+
   it("resumes on a server that gets it right, although that has no fstat", async () => {
     const server = await cutOnce({})
     await upload(server)

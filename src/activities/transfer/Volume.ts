@@ -74,7 +74,7 @@ export interface OpenFile {
    * `fsync` given, the file is put on the disk if the volume can do that.
    */
   readonly finish: (fsync: boolean | undefined, whole?: Uint8Array) => Effect.Effect<void, FileError>
-  /** Ends reading, and waits for the server's reply. A mailbox server has removed the file by then. */
+  /** Ends reading, or gives up writing, and waits for the server's reply. A mailbox server has removed the file by then. */
   readonly close: Effect.Effect<void, FileError>
 }
 

@@ -70,6 +70,10 @@ export interface Resume<E> {
 const verify = (holds: boolean): Effect.Effect<void, ResumeFailed> =>
   holds ? Effect.void : Effect.fail(new ResumeFailed())
 
+/** Whether a resume has failed for good, because the server has refused it or the copy is wrong. */
+const isRejection = (error: unknown): boolean =>
+  error instanceof ResumeFailed || (error instanceof FileError && isRefusal(error))
+
 const paceOf = ({ destination }: Transfer, { requestSize, window }: Volume): Pace => ({
   requestSize,
   window: destination.window ?? window
@@ -123,10 +127,13 @@ const writeRest = Effect.fnUntraced(function* <E>(plan: Resume<E>) {
     )
     return { ...first, position: sum.bytes, bytes: first.bytes.subarray(trial.length) }
   })
-  const rest = Stream.mapEffect(yield* afterOverlap(plan, file), (piece, index) =>
+  const rest = Stream.mapEffect(Stream.unwrap(afterOverlap(plan, file)), (piece, index) =>
     index === 0 && destination.temporaryName === false ? checkInPlace(piece) : Effect.succeed(piece)
   )
-  yield* writePieces(rest, file, pace.window, confirm)
+  // rclone writes a file anew when its handle is closed, so a rejected copy must be closed before it is removed.
+  yield* Effect.tapError(writePieces(rest, file, pace.window, confirm), (error) =>
+    isRejection(error) ? Effect.ignore(file.close) : Effect.void
+  )
   yield* file.finish(destination.fsync)
   const hash = transfer.wantsSha256 && source.checksumOf ? newSha256() : undefined
   const sums = { checksum: yield* checksumSoFar(hash), ...(hash && { sha256: hash.digest("hex") }) }
@@ -168,7 +175,7 @@ const orStartOver = Effect.fnUntraced(function* <E, R>(
   yield* Effect.catch(
     step,
     Effect.fnUntraced(function* (error) {
-      const isRejected = error instanceof ResumeFailed || (error instanceof FileError && isRefusal(error))
+      const isRejected = isRejection(error)
       const isUnanswered = transfer.checkpoint!.unansweredResumes !== undefined
       if (!isRejected && !isUnanswered) return yield* Effect.fail(error)
       // The failure of a stream says nothing about the server.
