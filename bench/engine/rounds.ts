@@ -27,7 +27,7 @@ export const withWorkers = async (place, roles, use) => {
 
 /**
  * Measures effect-pulse with ids that the caller gives. The first role is the caller's own worker, and each further one
- * gets a process.
+ * gets a process. With `job`, the caller starts jobs instead of workflows.
  */
-export const withRoles = (place, [role, ...others], load = amount, options = {}) =>
-  withWorkers(place, others, () => contend("pulse", { ...place, role, ids: "random" }, load, options))
+export const withRoles = ({ job, ...place }, [role, ...others], load = amount, options = {}) =>
+  withWorkers(place, others, () => contend("pulse", { ...place, job, role, ids: "random" }, load, options))

@@ -66,9 +66,13 @@ export const waiting = (dialect: Dialect, waiter: Waiter): Fragment => {
 export const selectDueRuns = (dialect: Dialect, columns: string, taskList: string, now: number): Fragment => {
   const { sql, table } = dialect
   const queues = sql`SELECT id FROM ${table("queues")} WHERE ${isNamed(dialect, "task_list", taskList)} AND kind IN ('workflow', 'job')`
-  const byIndex = ["fairness = 0", "fairness <> 0"].map(
-    (hasKey) => sql`SELECT ${sql.literal(columns)} FROM ${table("runs")}
-      WHERE queue IN (${queues}) AND is_new IN (0, 1) AND ${sql.literal(hasKey)} AND wake_at <= ${now}`
-  )
+  // Each range of an index has its own SELECT. Given `is_new IN (0, 1)`, PostgreSQL reads every sleeping run, and so does
+  // SQLite if it may choose the index: 100,000 sleeping runs then cost 5 ms.
+  const withKey = sql.literal(dialect.isServer ? "" : "INDEXED BY runs_with_key")
+  const byIndex = ["is_new = 0", "is_new = 1"].flatMap((isNew) => {
+    const select = sql`SELECT ${sql.literal(columns)} FROM ${table("runs")}`
+    const isDue = sql`queue IN (${queues}) AND ${sql.literal(isNew)} AND wake_at <= ${now}`
+    return [sql`${select} WHERE ${isDue} AND fairness = 0`, sql`${select} ${withKey} WHERE ${isDue} AND fairness <> 0`]
+  })
   return sql.join(" UNION ALL ", false)(byIndex)
 }
