@@ -1,4 +1,5 @@
-// How CPU time and memory grow with ten times the load.
+// How CPU time and memory grow with ten times the load. The smaller size bears the same warm-up, so a ratio below 10 is no
+// sign of a cost below linear. Two hundred runs of 1 MiB do not fit into a worker's memory budget, so most are loaded twice.
 import { once } from "node:events"
 import { runtimeFor } from "./engines/pulse.ts"
 import { loads } from "./support/loads.ts"

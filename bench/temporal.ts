@@ -1,4 +1,5 @@
 // Both contenders stay up, each on a server of its own, and take short turns. So a change in the machine's speed hits both alike.
+// The server does the same work for both. Our extra time is mostly in Temporal's sandbox, where each promise costs a stack trace.
 import { once } from "node:events"
 import { startTemporal } from "../examples/servers/temporal.ts"
 import { child, interleaved, report, verdict } from "./support/measure.ts"

@@ -1,4 +1,4 @@
-// What encryption costs one process.
+// What encryption costs one process. A run encrypts twelve texts, and Node takes about 7 µs for each, however short.
 import { contend, report, verdict } from "../support/measure.ts"
 import { withStore } from "../support/places.ts"
 import { amount, inRounds } from "./rounds.ts"

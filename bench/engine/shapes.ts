@@ -1,4 +1,5 @@
-// The three ways to deploy, beside Restate.
+// The three ways to deploy, beside Restate. Its server reaches for the internet as it starts, so main.ts runs this in a
+// network namespace that has only loopback. The caller gives each run a random id.
 import { contend, report, verdict } from "../support/measure.ts"
 import { withStore } from "../support/places.ts"
 import { withRestate } from "../support/restateServer.ts"
