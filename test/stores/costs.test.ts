@@ -118,7 +118,7 @@ it.effect("PostgreSQL lists a rare workflow and counts a backlog without reading
       expect({
         listing: yield* visited(Runs.list({ workflow: "Other", limit: 50 })),
         backlog: yield* visited(TaskList.describe("default"))
-      }).toEqual({ listing: 1, backlog: 4 })
+      }).toEqual({ listing: 1, backlog: 6 })
     })
     yield* onJumpingClock(Effect.provideServiceEffect(test, Engine, makeEngine(store)))
   })

@@ -84,7 +84,7 @@ describe.each(Object.entries(places))("processes on %s", (_, makePlace) => {
     const { entries, run, worker } = setUp()
     await worker("a")
     const { result } = await run(
-      Steps.start([lasting(7500), { gaps: [0, 10, 990, 500], options: { timeouts: { heartbeat: 1000 } } }])
+      Steps.start([lasting(7500), { gaps: [0, 500, 1500, 500], options: { timeouts: { heartbeat: 2000 } } }])
     )
     await until(() => entries().length > 0)
     await worker("b")

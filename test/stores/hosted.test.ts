@@ -299,6 +299,7 @@ describe("a server of its own", () => {
       health: { healthy: true, problems: [] },
       logs: []
     })
-    await until(() => listener.count === 2)
+    // The listener also polls while it reconnects, so the count may pass 2 between two looks.
+    await until(() => listener.count >= 2)
   })
 })
