@@ -1,5 +1,6 @@
 import type * as HttpClient from "effect/http/HttpClient"
 import * as Redacted from "effect/Redacted"
+import { withoutSlash } from "../../internal/paths.ts"
 import type { RestError } from "../../runtime/model/ServiceErrors.ts"
 import { reveal, type Secret } from "../secret.ts"
 import type { OnProgress } from "../transfer/Transfer.ts"
@@ -88,7 +89,7 @@ export const toServer = (options: Options): Server => {
     hide(headers.authorization!.slice("Basic ".length), true)
   }
 
-  const path = base?.pathname.replace(/\/+$/, "") ?? ""
+  const path = withoutSlash(base?.pathname ?? "")
   for (const segment of [path, ...path.split("/").filter((each) => each.length >= 12)])
     hide(segment, Redacted.isRedacted(baseUrl))
   if (base?.username) setLogin(hide(decodeURIComponent(base.username)), decodeURIComponent(base.password))

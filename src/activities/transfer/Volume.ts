@@ -4,6 +4,7 @@ import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
+import { withoutSlash } from "../../internal/paths.ts"
 import type { Category } from "../../policy/category.ts"
 import type { Metadata, Uploads } from "./objects/Uploads.ts"
 
@@ -159,7 +160,7 @@ export const noSuchFile = (path: string): FileError =>
 export const folderOf = (path: string): string => path.slice(0, path.lastIndexOf("/") + 1)
 
 /** The path of the folder that a path is in, unless that is the root or the current folder, which are always there. */
-export const parentOf = (path: string): string | undefined => folderOf(path).replace(/\/+$/, "") || undefined
+export const parentOf = (path: string): string | undefined => withoutSlash(folderOf(path)) || undefined
 
 /** A `stat` that falls back on the folder's listing where a server refuses it. Gives `undefined` if neither shows the file. */
 export const lookAt = (volume: Volume, path: string): Effect.Effect<Stat | undefined, FileError> =>

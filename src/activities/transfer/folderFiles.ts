@@ -1,5 +1,6 @@
 // Which files of a folder have to be copied, and which cannot be.
 import * as Effect from "effect/Effect"
+import { withoutSlash } from "../../internal/paths.ts"
 import { asSentence, counted } from "../../internal/text.ts"
 import { type Entry, list, type Listing, matcherOf } from "./list.ts"
 import { within } from "./names.ts"
@@ -82,7 +83,7 @@ export const makeFolders = Effect.fnUntraced(function* (
 ) {
   const needed = new Set([""])
   for (const name of names) for (let folder = parentOf(name); folder; folder = parentOf(folder)) needed.add(folder)
-  const above = parentOf(to.replace(/\/+$/, ""))
+  const above = parentOf(withoutSlash(to))
   if (present === undefined && above !== undefined) yield* ifAllowed(volume.makeDirectory(above))
   for (const folder of [...needed].filter((each) => !present?.has(each)).sort()) {
     const [path, stated] = [folder ? within(to, folder) : to, permissions.get(folder)]
