@@ -87,7 +87,9 @@ export class Execution {
     this.#replay = replayed ?? replay(options, effective.events)
     this.steps = this.#replay.steps
     this.started = this.#replay.started
-    this.#replay.decider.isHistoryLong = () => options.isLong(this.length)
+    // V8 puts a function literal that is assigned to a property into the old generation, and the whole run would follow it.
+    const isHistoryLong = (): boolean => options.isLong(this.length)
+    this.#replay.decider.isHistoryLong = isHistoryLong
     if (last._tag === "Resumed" && hasBegun(history)) {
       const voided = effective.voided.findLast(([first]) => first?.[0] === last.from)
       this.#resumed = [last, voided ?? [], answeredIn(history)]
@@ -172,8 +174,9 @@ export class Execution {
     const advance = this.#advance
     const { continuedAt, decider } = this.#replay
     decider.discards = inputs.discards
-    decider.isOwed = (channel, occasion) =>
+    const isOwed: typeof decider.isOwed = (channel, occasion) =>
       occasion === "receive" ? inputs.hasPassed(channel, this.#reached) : this.#skipTo(channel, inputs, now)
+    decider.isOwed = isOwed
     if (continuedAt !== undefined || this.isFetching) inputs.passAll()
     this.#replay.begin(now)
     this.#applyCommands(now, this.#resumed === undefined)

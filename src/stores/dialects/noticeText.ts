@@ -4,7 +4,7 @@ import type { Notice } from "../../runtime/engine/store/notices.ts"
 
 /** The notices that are still to be sent. Of notices that differ only in their time, only the earliest is kept. */
 export class PendingNotices {
-  readonly #times = new Map<string, number>()
+  #times = new Map<string, number>()
 
   add(notice: Notice): void {
     const [line, at] = [fieldsOf(notice), "at" in notice ? notice.at : 0]
@@ -28,7 +28,7 @@ export class PendingNotices {
       messages[messages.length - 1] += line
       bytes += size
     }
-    this.#times.clear()
+    this.#times = new Map()
     return messages
   }
 }

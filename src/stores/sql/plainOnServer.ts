@@ -40,10 +40,15 @@ const locked: Columns<Locked> = {
 }
 
 /** The runs to lock, in key order. */
-const toLock = memoize(({ assumed, reports }: Plain): Array<Locked> => {
+const toLock = ({ assumed, reports }: Plain): Array<Locked> => {
   const reported = Array.from(new Set(reports.map(([{ key }]) => key)), (key): Locked => [key, undefined])
   return [...assumed.map((run): Locked => [run.row.key, run]), ...reported].sort(([a], [b]) => (a < b ? -1 : 1))
-})
+}
+
+/** The values of the statement. */
+interface Batch extends Plain {
+  readonly locked: ReadonlyArray<Locked>
+}
 
 /**
  * `endTask` of applyToInbox.ts, in SQL. It cannot be computed beforehand, because only the store knows the number of a
@@ -78,7 +83,7 @@ const statementFor = (dialect: Dialect, { parts, reports }: Plain): Fragment => 
   const noReports = sql`woken AS (SELECT NULL AS numbers, NULL AS task_list, NULL AS worker WHERE false)`
   return sql`
     WITH missed AS MATERIALIZED (
-      SELECT given.key FROM (${rowsAsSelect(dialect, locked, toLock)}) AS given
+      SELECT given.key FROM (${rowsAsSelect(dialect, locked, (batch: Batch) => batch.locked)}) AS given
       LEFT JOIN LATERAL (SELECT * FROM ${table("runs")} WHERE key = given.key OFFSET 0 FOR UPDATE) AS run ON true
       WHERE ${lacksKey(dialect)} OR run.status IS DISTINCT FROM 'running' OR ${hooksSuccessOf(dialect, endedWorkflow)}
         OR (given.token IS NOT NULL AND ${sql.literal(`${checkedOf("run")} IS DISTINCT FROM ${checkedOf("given")}`)})
@@ -91,14 +96,14 @@ const statementFor = (dialect: Dialect, { parts, reports }: Plain): Fragment => 
       CAST((SELECT json_agg(json_build_array(numbers, task_list, worker)) FROM woken) AS text) AS posted`
 }
 
-const statementsOf = memoize((_: Dialect) => new Map<string, (plain: Plain) => Bound<Answer>>())
+const statementsOf = memoize((_: Dialect) => new Map<string, (batch: Batch) => Bound<Answer>>())
 
 /** A statement has only the parts that its batch needs, so there is one for each shape of batch. */
 const statementOf = (dialect: Dialect, plain: Plain): Bound<Answer> => {
   const lists = [plain.reports, ...plain.parts.map(({ rows }) => rows)]
   const [shape, statements] = [lists.map(({ length }) => Math.sign(length)).join(""), statementsOf(dialect)]
   if (!statements.has(shape)) statements.set(shape, prepare(dialect, statementFor(dialect, plain)))
-  return statements.get(shape)!(plain)
+  return statements.get(shape)!({ ...plain, locked: toLock(plain) })
 }
 
 /** Says for each write whether it has been stored. The general path may still accept a write that has not. */

@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
+import { BusyMap } from "../../../internal/BusyMap.ts"
 import { pollInterval } from "../store/notices.ts"
 import { type Progression, Store } from "../store/Store.ts"
 import { Recovery } from "./Recovery.ts"
@@ -41,9 +42,9 @@ const mostRecent = 20
  * runs.
  */
 class RunWatchers {
-  readonly #byKey = new Map<string, Map<Subject, Set<Watcher>>>()
-  readonly #all = new Set<Watcher>()
-  readonly #recent = new Set<Watcher>()
+  readonly #byKey = new BusyMap<string, Map<Subject, Set<Watcher>>>()
+  readonly #all = new BusyMap<Watcher, true>()
+  readonly #recent = new BusyMap<Watcher, true>()
   readonly #time: StoreTime["Service"]
   readonly #isUsed: Latch.Latch
   readonly #sweep: Wakeup
@@ -98,12 +99,12 @@ class RunWatchers {
   sweep(read: (keys: ReadonlyArray<string>) => Effect.Effect<ReadonlyMap<string, Progression>>): Effect.Effect<void> {
     return Effect.gen({ self: this }, function* () {
       yield* this.#sweep.wait
-      if (this.#sweepsAll || this.#unswept.length === 0) this.#unswept = [...this.#all]
+      if (this.#sweepsAll || this.#unswept.length === 0) this.#unswept = [...this.#all.keys()]
       const swept = this.#unswept.splice(0, this.#sweepsAll ? Infinity : sweepSize)
       this.#sweepsAll = false
       if (this.#all.size > 0) this.#sweepLater()
       for (const page of Arr.chunksOf(swept, pageSize)) {
-        const watchers = [...new Set([...page, ...this.#recent])].filter((watcher) => this.#all.has(watcher))
+        const watchers = [...new Set([...page, ...this.#recent.keys()])].filter((watcher) => this.#all.has(watcher))
         if (watchers.length === 0) continue
         const running = yield* read([...new Set(watchers.map(({ key }) => key))])
         for (const watcher of watchers) compare(watcher, running.get(watcher.key))
@@ -114,7 +115,7 @@ class RunWatchers {
 
   close(): void {
     this.#isClosed = true
-    for (const { latch } of this.#all) latch.openUnsafe()
+    for (const { latch } of this.#all.keys()) latch.openUnsafe()
   }
 
   #add(key: string, subject: Subject): Effect.Effect<Watcher> {
@@ -125,8 +126,8 @@ class RunWatchers {
       const bySubject = this.#byKey.get(key) ?? this.#byKey.set(key, new Map()).get(key)!
       bySubject.set(subject, (bySubject.get(subject) ?? new Set()).add(watcher))
       this.#isUsed.openUnsafe()
-      if (this.#all.add(watcher).size === 1) this.#sweepLater()
-      if (this.#recent.add(watcher).size > mostRecent) this.#recent.delete(this.#recent.values().next().value!)
+      if (this.#all.set(watcher, true).size === 1) this.#sweepLater()
+      if (this.#recent.set(watcher, true).size > mostRecent) this.#recent.delete(this.#recent.keys().next().value!)
       return watcher
     })
   }

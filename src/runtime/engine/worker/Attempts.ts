@@ -2,6 +2,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Result from "effect/Result"
+import { BusyMap } from "../../../internal/BusyMap.ts"
 import { messageOf } from "../../../internal/text.ts"
 import { interruptGrace } from "../../../policy/timeouts.ts"
 import type { OpenActivity } from "../../decider/Steps.ts"
@@ -91,7 +92,7 @@ export class Attempts {
   /** `Jobs` sets this field when it is built, because `Jobs` and `Attempts` depend on each other. */
   runs!: OwnRuns
   readonly #lostCalls: LostCalls
-  readonly #held = new Map<string, Held>()
+  readonly #held = new BusyMap<string, Held>()
   /** The stored size of the tasks that the worker holds. */
   #bytes = 0
   #unstored = 0
@@ -187,7 +188,7 @@ export class Attempts {
   }
 
   interruptAll(): void {
-    for (const { attempt } of this.#held.values()) attempt?.interrupt()
+    for (const [, { attempt }] of this.#held) attempt?.interrupt()
   }
 
   #perform(task: TaskRow, held: Held, spec: Result.Result<TaskSpec, unknown>, startedAt: number): void {
@@ -197,7 +198,6 @@ export class Attempts {
     statistics.running++
     const conclude = (concluded: Conclusion): void => {
       const at = time.now()
-      // A Map keeps a deleted entry alive for a while, so the large attempt is released explicitly.
       held.attempt = undefined
       statistics.running--
       wakeups.gauges.now()

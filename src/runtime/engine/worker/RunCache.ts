@@ -3,6 +3,7 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Iterable from "effect/Iterable"
 import * as Layer from "effect/Layer"
+import { BusyMap } from "../../../internal/BusyMap.ts"
 import { waitAfter } from "../../../policy/backoff.ts"
 import { NamedPolicies, resolvePolicy } from "../../../policy/resources.ts"
 import { encrypts } from "../../contract/requests.ts"
@@ -27,9 +28,9 @@ export class RunCache {
   )
   readonly #owner: Owner
   readonly #readLimiter: ReadLimiter
-  readonly #byKey = new Map<string, OwnedRun>()
+  readonly #byKey = new BusyMap<string, OwnedRun>()
   /** The runs that are not being unloaded, least recently used first, with the size that each counts for. */
-  readonly #recent = new Map<OwnedRun, number>()
+  readonly #recent = new BusyMap<OwnedRun, number>()
   /** The keys of the runs whose new messages have yet to be fetched. */
   readonly #announced = new Set<string>()
   #bytes = 0

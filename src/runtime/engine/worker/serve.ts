@@ -1,7 +1,6 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import * as FiberSet from "effect/FiberSet"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import { formatMillis, monotonicMillis } from "../../../internal/duration.ts"
@@ -59,9 +58,8 @@ export const serve = Effect.fnUntraced(function* (
   const services = withoutCallers(yield* Effect.context<Services>())
   // A worker's id holds the store's time at which it started.
   if (time.isStale) yield* (yield* Recovery).retryForever(time.measure)
-  const busy = yield* FiberSet.make<void, never>()
-  const fibers = Pauses.Service.useSync(
-    ({ inner }) => new Fibers(Context.add(services, Executor, localExecutor(registry, services, inner)), busy)
+  const fibers = Pauses.Service.use(({ inner }) =>
+    Fibers.make(Context.add(services, Executor, localExecutor(registry, services, inner)))
   )
   const given = Layer.effect(Fibers.Service, fibers).pipe(
     Layer.provideMerge(Pauses.layer),
@@ -131,7 +129,7 @@ const run = Effect.fnUntraced(function* (sweepIfDue: () => void) {
   const parts = yield* needs
   const { attempts, fibers, jobs, lease, recovery, runs, self, slots, statistics, store, time, wakeups, workers } =
     parts
-  const [{ busy }, { id, settings }, { clock }] = [fibers, self, time]
+  const [{ id, settings }, { clock }] = [self, time]
   const { pollers, taskList } = settings
   let polledAt = monotonicMillis(clock)
 
@@ -173,7 +171,7 @@ const run = Effect.fnUntraced(function* (sweepIfDue: () => void) {
     yield* wakeups.poll.wait
     yield* publish
     if (!lease.isOpen) return
-    yield* Fiber.join(yield* FiberSet.run(busy, poll))
+    yield* Fiber.join(fibers.forkWith(poll, yield* Effect.context<Effect.Services<typeof poll>>()))
     polledAt = monotonicMillis(clock)
     wakeups.gauges.now()
     sweepIfDue()
@@ -188,7 +186,7 @@ const run = Effect.fnUntraced(function* (sweepIfDue: () => void) {
   yield* Effect.forkScoped(keepPurging)
 
   const awaitIdle = (millis: number): Effect.Effect<unknown> =>
-    Effect.timeoutOption(Effect.interruptible(FiberSet.awaitEmpty(busy)), millis)
+    Effect.timeoutOption(Effect.interruptible(fibers.awaitNone), millis)
   yield* Effect.addFinalizer(
     Effect.fnUntraced(function* () {
       lease.isStopping = true
