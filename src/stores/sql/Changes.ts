@@ -97,9 +97,13 @@ export class Changes implements Tables {
     for (const task of tasks) this.#tasks.set(taskKey(task.run, task.id), task)
   }
 
-  /** Whether only the length of a run's history has changed. Storing that one column touches no index. */
+  /**
+   * Whether only the length of a run's history has changed. Storing that one column touches no index. An owner's first
+   * write does more, because it takes the run out of the queue of new runs.
+   */
   hasOnlyGrown(run: RunState): boolean {
     const before = this.#before.get(run)!
+    if (before.events === 1) return false
     let field: keyof RunState
     for (field in run) if (field !== "events" && run[field] !== before[field]) return false
     return true
@@ -271,7 +275,11 @@ export class Changes implements Tables {
     this.pauses.push(write)
   }
 
+  /** Many starts give the same notice, which is kept once. */
   notify(notice: Notice): void {
+    const last = this.notices.at(-1)
+    if (notice._tag === "RunQueued" && last?._tag === "RunQueued")
+      if (last.taskList === notice.taskList && last.at === notice.at) return
     this.notices.push(notice)
   }
 

@@ -2,7 +2,13 @@
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Struct from "effect/Struct"
-import { type Candidate, type Choice, choose, type LimitState } from "../../runtime/engine/store/choose.ts"
+import {
+  type Candidate,
+  type Choice,
+  choose,
+  type LimitState,
+  type Rotation
+} from "../../runtime/engine/store/choose.ts"
 import { openLimits, type Rotations, turnsFrom } from "../../runtime/engine/store/claiming.ts"
 import type { Claimed, ClaimedRun, ClaimRequest } from "../../runtime/engine/store/Store.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
@@ -12,6 +18,7 @@ import type { Dialect, Results } from "./Dialect.ts"
 import { keyRequired } from "./encrypted.ts"
 import { type Floors, noFloor } from "./Floors.ts"
 import { lockLimits, scheduleLimits } from "./limits.ts"
+import type { RecentSurveys, Survey } from "./RecentSurveys.ts"
 import { earliest, type RunRecord, toTask } from "./rows.ts"
 import { type LimitedHead, nextOf, ofLimits, ofQueues, type Surveyed, toCandidates } from "./survey.ts"
 import * as Tables from "./tables.ts"
@@ -106,7 +113,9 @@ const takeRuns = <Row extends Pick<RunRecord, "key" | "queue" | "fairness">>(
   const statement = (mayBeLost ? unsynced : synced)(toTaking(request, chosen))
   return Effect.map(dialect.write(statement, { mayBeLost, size: chosen.length }), (records) => {
     const [slotless, byKey] = [new Set(withoutSlots), records.toSorted((a, b) => (a.key < b.key ? -1 : 1))]
-    return pairUp(chosen, byKey).map(([candidate, record]) => toClaimedRun(record, !slotless.has(candidate), request))
+    return pairUp(chosen, byKey).map(([candidate, record]) =>
+      toClaimedRun(record, !slotless.has(candidate), request, candidate)
+    )
   })
 }
 
@@ -118,36 +127,53 @@ export interface ClaimMemory {
   readonly rotations: Rotations
   /** Only PostgreSQL needs floors. SQLite removes an index entry together with its row. */
   readonly floors: Floors | undefined
+  readonly surveys: RecentSurveys
 }
 
-/** Claims the work that goes next. While nothing is due, a claim is one read. */
-export const claim = Effect.fnUntraced(function* (
+/** Reads the first due rows of the queues that a worker serves. */
+const surveyQueues = Effect.fnUntraced(function* (
   dialect: Dialect,
-  { floors, rotations }: ClaimMemory,
-  request: ClaimRequest
-): Effect.fn.Return<Claimed, StoreError> {
-  const { maxBytes, now, repeated } = request
-  const earlier = repeated ? (yield* dialect.read({ rows: takes(dialect).earlier(request) })).rows : []
-  if (earlier.length > 0) return { runs: [], tasks: earlier.map(toTask), nextDueAt: now, backlog: null }
-
-  const [survey, reading] = [ofQueues(dialect), floors?.begin(request)]
-  const surveyed = { ...request, rotation: rotations.of(request), limits: [], floor: reading?.floor ?? noFloor }
-  const [took, { heads }] = yield* Effect.timed(dialect.read({ heads: survey.heads(surveyed) }))
+  { floors, surveys }: ClaimMemory,
+  request: ClaimRequest,
+  rotation: Rotation
+): Effect.fn.Return<Survey, StoreError> {
+  const [statements, reading, keep] = [ofQueues(dialect), floors?.begin(request), surveys.begin(request)]
+  const surveyed = { ...request, rotation, limits: [], floor: reading?.floor ?? noFloor }
+  const [took, { heads }] = yield* Effect.timed(dialect.read({ heads: statements.heads(surveyed) }))
   if (heads[0]?.lacks_key) return yield* keyRequired(dialect)
   const withKeys = new Set(
-    heads.flatMap(({ first_with_key, waiter }) => ((first_with_key ?? Infinity) <= now ? waiter : []))
+    heads.flatMap(({ first_with_key, waiter }) => ((first_with_key ?? Infinity) <= request.now ? waiter : []))
   )
-  const keys = yield* Effect.forEach(withKeys, (waiter) => dialect.read({ rows: survey.keys.get(waiter)!(surveyed) }))
-  const found = toCandidates(
+  const keys = yield* Effect.forEach(withKeys, (waiter) =>
+    dialect.read({ rows: statements.keys.get(waiter)!(surveyed) })
+  )
+  const candidates = toCandidates(
     heads,
     keys.flatMap(({ rows }) => rows)
   )
   const firstWithKey = earliest(heads.map(({ first_with_key }) => first_with_key)) ?? Infinity
-  reading?.end(Math.min(firstDueAt(found), firstWithKey), Duration.toMillis(took))
+  reading?.end(Math.min(firstDueAt(candidates), firstWithKey), Duration.toMillis(took))
+  const survey = { candidates, nextDueAt: nextOf(heads) }
+  keep(survey)
+  return survey
+})
 
-  const [limits, others] = openLimits(request, found, surveyed.rotation)
+/** Claims the work that goes next. While nothing is due, a claim is one read. */
+export const claim = Effect.fnUntraced(function* (
+  dialect: Dialect,
+  memory: ClaimMemory,
+  request: ClaimRequest
+): Effect.fn.Return<Claimed, StoreError> {
+  const [{ rotations, surveys }, { maxBytes, now, repeated }] = [memory, request]
+  const earlier = repeated ? (yield* dialect.read({ rows: takes(dialect).earlier(request) })).rows : []
+  if (earlier.length > 0) return { runs: [], tasks: earlier.map(toTask), nextDueAt: now, backlog: null }
+
+  const recent = surveys.get(request)
+  const rotation = rotations.of(request)
+  const { candidates, nextDueAt } = recent ?? (yield* surveyQueues(dialect, memory, request, rotation))
+  const [limits, others] = openLimits(request, candidates, rotation)
   const chooseWith: Choose = (limited, states) => {
-    const chosen = choose(request, [...others, ...limited], surveyed.rotation, states)
+    const chosen = choose(request, [...others, ...limited], rotation, states)
     rotations.advance(request, chosen)
     return chosen
   }
@@ -155,22 +181,23 @@ export const claim = Effect.fnUntraced(function* (
   // runs.
   const { choice, nextUnderLimits, tasks } = yield* limits.length === 0
     ? takeTasks(dialect, request, chooseWith([], new Map()))
-    : takeTasksUnderLimits(dialect, { ...surveyed, limits, floor: noFloor }, chooseWith)
+    : takeTasksUnderLimits(dialect, { ...request, rotation, limits, floor: noFloor }, chooseWith)
   const dueRuns = yield* takeRuns(dialect, request, choice, takes(dialect).dueRun)
   // New runs are taken last, so that no later failure leaves a job with a recorded attempt that never began.
   const runs = [...(yield* takeRuns(dialect, request, choice, takes(dialect).newRun)), ...dueRuns]
 
   const hasMissed = tasks.length + runs.length < choice.forSlots.length + choice.withoutSlots.length
   const isOverBudget = hasMissed && tasks.reduce((sum, { size }) => sum + size, 0) >= maxBytes
+  if (hasMissed) surveys.drop()
   return {
     runs,
     tasks: pairUp(tasksIn(choice), tasks.toSorted(byAge)).map(([, record]) => toTask(record)),
     backlog: choice.backlog,
     nextDueAt: earliest([
-      nextOf(heads),
+      nextDueAt,
       nextUnderLimits,
       choice.nextDueAt === Infinity ? null : choice.nextDueAt,
-      isOverBudget ? now : hasMissed ? now + recheckAfter : null
+      isOverBudget || (hasMissed && recent) ? now : hasMissed ? now + recheckAfter : null
     ])
   }
 })

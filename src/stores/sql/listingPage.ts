@@ -65,7 +65,7 @@ const inBacklog = (dialect: Dialect, { dueBy, taskList }: Waiting): Fragment =>
     UNION SELECT key FROM (${selectDueRuns(dialect, "key", taskList, dueBy)}) AS due`
 
 const isWaiting = ({ sql, table }: Dialect, { dueBy, taskList }: Waiting): Fragment =>
-  sql`((task_list || '' = ${taskList} AND wake_at + 0 <= ${dueBy}) OR (SELECT count(*) FROM ${table("tasks")} WHERE run = found.key
+  sql`((task_list || '' = ${taskList} AND coalesce(claimed_until, wake_at) <= ${dueBy}) OR (SELECT count(*) FROM ${table("tasks")} WHERE run = found.key
     AND task_list || '' = ${taskList} AND worker || '' IS NULL AND cancelled = 0 AND due_at <= ${dueBy}) > 0)`
 
 /** A FROM clause with the runs `found`, and the column that has their keys. */

@@ -14,8 +14,8 @@ import { currentName } from "./formats.ts"
 import { readLinePlace } from "./rows.ts"
 import * as Tables from "./tables.ts"
 
-/** The SQL condition that the run `next` has only its start. A message, a claim and an ending each clear `is_new`. */
-const isUntouched = "next.is_new = 1 AND next.orphaned = 0 AND next.followed_until IS NULL"
+/** The SQL condition that the run `next` has only its start, and no owner. A message and an ending each clear `is_new`. */
+const isUntouched = "next.is_new = 1 AND next.worker IS NULL AND next.orphaned = 0 AND next.followed_until IS NULL"
 
 const taken = currentName("runs")
 

@@ -239,6 +239,10 @@ const dropOld = ({ isServer, relation, sql }: Dialect): Array<Statement<object>>
   return [...triggers, ...indexes.map((name) => sql`DROP INDEX IF EXISTS ${relation(name)}`)]
 }
 
+/** PostgreSQL skips the indexes for the claim of a new run only if the row's page has room for a second version of each row. */
+const leaveRoomForClaims = ({ isServer, sql, table }: Dialect): Array<Statement<object>> =>
+  isServer ? [sql`ALTER TABLE ${table("runs")} SET (fillfactor = 40)`] : []
+
 /** waiters.ts says how the indexes of the queues are used. */
 const createIndexes = (dialect: Dialect): Array<Statement<object>> => {
   const { sql, table } = dialect
@@ -284,6 +288,7 @@ const format3 = {
       keep_succeeded: "double precision",
       keep_failed: "double precision",
       is_new: "integer NOT NULL DEFAULT 0",
+      claimed_until: "double precision",
       attempt_worker: "text",
       attempt_started_at: "double precision",
       line: "text",
@@ -376,6 +381,7 @@ const format3 = {
   statements: (dialect) => [
     ...dropOld(dialect),
     convertRows(dialect),
+    ...leaveRoomForClaims(dialect),
     ...createIndexes(dialect),
     scheduleAllLimits(dialect)
   ],

@@ -87,8 +87,8 @@ export const toFirstAttempt = (row: Pick<RunRecord, "attempt_worker" | "attempt_
 export const toRunState = (row: RunRecord): Required<RunState> => ({
   row: toRun(row),
   claim: toClaim(row),
-  wakeAt: row.wake_at,
-  isNew: row.is_new === 1,
+  wakeAt: row.claimed_until ?? row.wake_at,
+  isNew: row.is_new === 1 && row.claimed_until === null,
   firstAttempt: toFirstAttempt(row),
   events: row.events,
   posted: row.messages_posted,

@@ -24,6 +24,7 @@ import { sqlCatalogs } from "./catalogs.ts"
 import { sqlSnapshots } from "./snapshots.ts"
 import { outboxMethods } from "./outboxes.ts"
 import { keptRunsMethod } from "./retention.ts"
+import { RecentSurveys } from "./RecentSurveys.ts"
 import { receiptStatus } from "./receipts.ts"
 import {
   type RunRecord,
@@ -69,7 +70,11 @@ const taskLists = (dialect: Dialect): Statement<{ name: string }> => {
 /** The store over any SQL database. */
 export const makeSqlStore = (dialect: Dialect): Store => {
   const { sql, table } = dialect
-  const memory = { rotations: new Rotations(), floors: dialect.isServer ? new Floors() : undefined }
+  const memory = {
+    rotations: new Rotations(),
+    floors: dialect.isServer ? new Floors() : undefined,
+    surveys: new RecentSurveys()
+  }
   const select = <Row extends object, A>(
     statement: Query<Row>,
     convert: (row: Row) => A
@@ -108,6 +113,7 @@ export const makeSqlStore = (dialect: Dialect): Store => {
     // A commit lowers the floors itself, because no notice announces when an owned run is due again.
     commit: (writes) =>
       Effect.map(commit(dialect, writes), (accepted) => {
+        memory.surveys.onCommit(writes)
         memory.floors?.lower(
           writes.reduce((first, write) => Math.min(first, "at" in write ? write.at : first), Infinity)
         )
@@ -183,7 +189,10 @@ export const makeSqlStore = (dialect: Dialect): Store => {
     backlog: (taskList, now, since) => select(backlog(dialect, taskList, now, since), (row) => ({ ...row })),
     watch: (listener, whenNeeded) =>
       dialect.watch((notices, isOwn) => {
-        for (const notice of notices) memory.floors?.hear(notice)
+        for (const notice of notices) {
+          memory.floors?.hear(notice)
+          memory.surveys.hear(notice)
+        }
         listener(notices, isOwn)
       }, whenNeeded)
   }

@@ -80,6 +80,8 @@ export const runState = {
   ...claim,
   wake_at: millis((run) => run.wakeAt),
   is_new: integer((run) => Number(run.isNew)),
+  // Only the claim of a new run sets this column. waiters.ts explains it.
+  claimed_until: millis((): number | null => null),
   attempt_worker: text((run) => run.firstAttempt?.worker ?? null),
   attempt_started_at: millis((run) => run.firstAttempt?.startedAt ?? null),
   events: integer((run) => run.events),

@@ -23,9 +23,12 @@ import { fromDueRun, fromNewRun, newRunColumns, type TakenDueRun, type TakenNewR
 import { jsonRowsOf, unreadColumns } from "./unread.ts"
 import { asked, taskBytes, waiting } from "./waiters.ts"
 
-/** The values of these statements: the rows of one kind that were chosen, in order. */
+/** The rows that were chosen from one lane, with the lane's place in the order. */
+type Share = readonly [place: number, chosen: ReadonlyArray<Candidate>]
+
+/** The values of these statements: the rows of one kind that were chosen. */
 export interface Taking extends ClaimRequest {
-  readonly chosen: ReadonlyArray<Candidate>
+  readonly shares: ReadonlyArray<Share>
   readonly floor: number
 }
 
@@ -34,7 +37,7 @@ export interface Taking extends ClaimRequest {
  */
 export const toTaking = (request: ClaimRequest, chosen: ReadonlyArray<Candidate>): Taking => ({
   ...request,
-  chosen,
+  shares: [...[...byLane(chosen).values()].entries()],
   floor: firstDueAt(chosen),
   horizon: request.now
 })
@@ -53,7 +56,7 @@ const shareColumns = {
   fairness: float(([, chosen]) => chosen[0]!.fairness),
   most: integer(([, chosen]) => chosen.length),
   place: integer(([place]) => place)
-} satisfies Columns<readonly [place: number, chosen: ReadonlyArray<Candidate>]>
+} satisfies Columns<Share>
 
 /** How to take one kind of row. */
 export interface Take {
@@ -63,8 +66,7 @@ export interface Take {
   readonly returning: Fragment
 }
 
-const sharesOf = memoize(({ chosen }: Taking) => [...[...byLane(chosen).values()].entries()])
-const shares = (dialect: Dialect): Fragment => rowsAsSelect(dialect, shareColumns, sharesOf)
+const shares = (dialect: Dialect): Fragment => rowsAsSelect(dialect, shareColumns, ({ shares }: Taking) => shares)
 
 /** Takes the first rows of each lane that no other worker has locked, until their bytes reach `maxBytes`. */
 const onPostgres = (dialect: Dialect, { returning, set, table, waiter }: Take): Fragment => dialect.sql`
@@ -78,7 +80,7 @@ const onPostgres = (dialect: Dialect, { returning, set, table, waiter }: Take): 
   WHERE ctid = ANY (ARRAY(SELECT row_id FROM first WHERE bytes = 0 OR bytes_before < ${asked.maxBytes}))
   RETURNING ${returning}`
 
-const largestShare = late<Taking>((taking) => Math.max(...sharesOf(taking).map(([, { length }]) => length)))
+const largestShare = late<Taking>(({ shares }) => Math.max(...shares.map(([, { length }]) => length)))
 
 /**
  * The same for SQLite, which has one writer at a time. A LIMIT there cannot depend on the outer row, so rows are
@@ -110,7 +112,7 @@ const smallEvent = (bytes: number): string => `CASE WHEN octet_length(event) <= 
 export interface TakesRuns<Row> extends Pick<Take, "waiter"> {
   readonly synced: (taking: Taking) => Bound<Row>
   readonly unsynced: (taking: Taking) => Bound<Row>
-  readonly toClaimedRun: (record: Row, hasSlot: boolean, request: ClaimRequest) => ClaimedRun
+  readonly toClaimedRun: (record: Row, hasSlot: boolean, request: ClaimRequest, chosen: Candidate) => ClaimedRun
 }
 
 /** The statements that take rows. */
@@ -118,6 +120,9 @@ export const takes = memoize((dialect: Dialect) => {
   const { sql, table, unsynced } = dialect
   const { now, runsDueAgainAt, token, worker } = asked
   const take = (how: Take): Fragment => (dialect.isServer ? onPostgres : onSqlite)(dialect, how)
+  // A run that the worker already owns keeps its token.
+  const own = sql`worker = ${worker}, token = CASE WHEN worker = ${worker} THEN token ELSE ${token} END,
+    takeovers = takeovers + CASE WHEN worker <> ${worker} AND takeovers < ${sql.literal(String(suspectAt))} THEN 1 ELSE 0 END`
   const takeRuns = <Row extends object>(
     how: Omit<Take, "table"> & Pick<TakesRuns<Row>, "toClaimedRun">
   ): TakesRuns<Row> => {
@@ -141,17 +146,16 @@ export const takes = memoize((dialect: Dialect) => {
     newRun: takeRuns<TakenNewRun>({
       waiter: "newRun",
       toClaimedRun: fromNewRun,
-      set: sql`is_new = 0, wake_at = ${runsDueAgainAt}, worker = ${worker}, token = ${token},
-        attempt_worker = CASE WHEN job = 1 THEN ${worker} END, attempt_started_at = CASE WHEN job = 1 THEN ${now} END`,
-      returning: sql`${columnList(dialect, newRunColumns)}, queue, ${selectNextInLine(dialect)} AS next,
+      set: sql`${own}, claimed_until = ${runsDueAgainAt},
+        attempt_worker = CASE WHEN job = 1 THEN coalesce(attempt_worker, ${worker}) END,
+        attempt_started_at = CASE WHEN job = 1 THEN coalesce(attempt_started_at, ${now}) END`,
+      returning: sql`${columnList(dialect, newRunColumns)}, ${selectNextInLine(dialect)} AS next,
         (SELECT ${sql.literal(smallEvent(claimedStartBytes))} FROM ${table("events")} WHERE run = ${sql.literal(taken)}.key AND number = 0) AS start`
     }),
-    // A run that the worker already owns keeps its token.
     dueRun: takeRuns<TakenDueRun>({
       waiter: "dueRun",
       toClaimedRun: fromDueRun,
-      set: sql`wake_at = ${runsDueAgainAt}, worker = ${worker}, token = CASE WHEN worker = ${worker} THEN token ELSE ${token} END,
-        takeovers = takeovers + CASE WHEN worker <> ${worker} AND takeovers < ${sql.literal(String(suspectAt))} THEN 1 ELSE 0 END`,
+      set: sql`${own}, wake_at = ${runsDueAgainAt}`,
       returning: sql`${columnList(dialect, Tables.runRow)}, ${unreadColumns(dialect, taken)}, queue,
         CASE WHEN token = ${token} AND events <= ${sql.literal(String(claimedEvents.count))}
           THEN ${jsonRowsOf(dialect, "events", `${taken}.key`, smallEvent(claimedEvents.bytes))} END AS history`

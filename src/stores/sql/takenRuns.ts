@@ -1,33 +1,36 @@
 // The rows that a claim gives back for the runs that it has taken.
 import * as Predicate from "effect/Predicate"
 import * as Struct from "effect/Struct"
+import type { Candidate } from "../../runtime/engine/store/choose.ts"
 import type { ClaimedRun, ClaimRequest } from "../../runtime/engine/store/Store.ts"
 import type { RecordOf } from "./columns.ts"
 import { toNextInLine } from "./plainInLine.ts"
-import { type RunRecord, type RunRowRecord, toParent, toRun, readLinePlace } from "./rows.ts"
+import { type RunRecord, type RunRowRecord, readLinePlace, toFirstAttempt, toParent, toRun } from "./rows.ts"
 import * as Tables from "./tables.ts"
 import { toUnread, type UnreadRecord } from "./unread.ts"
 
-/** The columns in which new runs differ. The rest is known: a new run has only its start, no owner and no message. */
-export const newRunColumns = Struct.pick(Tables.runRow, [
+/** The columns in which the new runs of a queue differ. The rest is known: a new run has only its start, and no message. */
+export const newRunColumns = Struct.pick(Tables.all.runs, [
   "key",
   "id",
-  "workflow",
-  "job",
   "started_at",
   "deadline",
-  "priority",
   "fairness",
   "line",
   "line_place",
   "line_terms",
   "parent",
   "parent_task",
-  "attached"
+  "attached",
+  "queue",
+  "token",
+  "takeovers",
+  "attempt_worker",
+  "attempt_started_at"
 ])
 
 /** A new run that has been taken, with its first event unless that event is too large. */
-export interface TakenNewRun extends RecordOf<typeof newRunColumns>, Pick<RunRecord, "queue"> {
+export interface TakenNewRun extends RecordOf<typeof newRunColumns> {
   readonly start: string | null
   readonly next: string | null
 }
@@ -41,28 +44,29 @@ export interface TakenDueRun extends UnreadRecord, RunRowRecord, Pick<RunRecord,
 export const fromNewRun = (
   record: TakenNewRun,
   hasSlot: boolean,
-  { claim, now, taskList }: ClaimRequest
+  { taskList }: ClaimRequest,
+  { handler, kind, priority }: Candidate
 ): ClaimedRun => ({
   run: {
     key: record.key,
     id: record.id,
-    workflow: record.workflow,
-    job: record.job === 1,
+    workflow: handler,
+    job: kind === "job",
     taskList,
     status: "running",
     startedAt: record.started_at,
     deadline: record.deadline,
     endedAt: null,
     detail: null,
-    takeovers: 0,
+    takeovers: record.takeovers,
     isOrphaned: false,
-    priority: record.priority,
+    priority,
     fairness: record.fairness,
     failure: null,
     inLine: readLinePlace(record),
     parent: toParent(record)
   },
-  token: claim.token,
+  token: record.token!,
   events: 1,
   read: 0,
   posted: 0,
@@ -70,7 +74,7 @@ export const fromNewRun = (
   history: record.start === null ? undefined : [record.start],
   hasSlot,
   nextInLine: toNextInLine(record),
-  firstAttempt: record.job === 1 ? { worker: claim.worker, startedAt: now } : null
+  firstAttempt: toFirstAttempt(record)
 })
 
 /** A due run as its owner gets it. */

@@ -2,6 +2,10 @@
 //
 //   (queue, fairness, due time)                   the first rows of one fairness key, and the next key
 //   (queue, due time) WHERE fairness <> 0         whether a row with a key is due, and when the next will be
+//
+// A claimed new run stays in its queue until the next write to it, and `claimed_until` hides it meanwhile. So its claim
+// changes no indexed column, which on PostgreSQL takes 6 µs for each run instead of 19. If the claim runs out, the run
+// is still first in its queue.
 import type { Fragment } from "effect/sql/Statement"
 import type { Waiter } from "../../runtime/engine/store/choose.ts"
 import type { ClaimRequest } from "../../runtime/engine/store/Store.ts"
@@ -43,17 +47,15 @@ export const waiting = (dialect: Dialect, waiter: Waiter): Fragment => {
           coalesce(deadline > ${now}, true) AND coalesce(pin = ${worker}, true) AS is_for_worker
         FROM ${table("tasks")} WHERE worker IS NULL AND cancelled = 0 ${inWindow("due_at")}`
     case "newRun":
-      return sql`
-        SELECT ${rowId} AS row_id, queue, fairness, wake_at AS due_at, key AS name, 0 AS id, 0 AS bytes,
-          coalesce(deadline > ${now}, true) AS is_for_worker
-        FROM ${table("runs")} WHERE is_new = 1 AND wake_at IS NOT NULL ${inWindow("wake_at")}`
     case "dueRun":
       return sql`
         SELECT ${rowId} AS row_id, queue, fairness, wake_at AS due_at, key AS name, 0 AS id, 0 AS bytes,
-          coalesce(deadline > ${now}, true) AND (coalesce(worker = ${worker}, true) OR NOT EXISTS (
+          coalesce(deadline > ${now}, true) AND coalesce(claimed_until <= ${now}, true)
+          AND (coalesce(worker = ${worker}, true) OR NOT EXISTS (
             SELECT 1 FROM ${table("workers")} WHERE id = run.worker AND lease_ends_at > ${leaseTime(dialect)} LIMIT 1 OFFSET 0
           )) AS is_for_worker
-        FROM ${table("runs")} AS run WHERE is_new = 0 AND wake_at IS NOT NULL ${inWindow("wake_at")}`
+        FROM ${table("runs")} AS run
+        WHERE is_new = ${sql.literal(waiter === "newRun" ? "1" : "0")} AND wake_at IS NOT NULL ${inWindow("wake_at")}`
     case "limitedQueue":
       return sql`
         SELECT ${rowId} AS row_id, queue, fairness, due_at, limit_name AS name, 0 AS id, 0 AS bytes,
@@ -71,7 +73,8 @@ export const selectDueRuns = (dialect: Dialect, columns: string, taskList: strin
   const withKey = sql.literal(dialect.isServer ? "" : "INDEXED BY runs_with_key")
   const byIndex = ["is_new = 0", "is_new = 1"].flatMap((isNew) => {
     const select = sql`SELECT ${sql.literal(columns)} FROM ${table("runs")}`
-    const isDue = sql`queue IN (${queues}) AND ${sql.literal(isNew)} AND wake_at <= ${now}`
+    const isDue = sql`queue IN (${queues}) AND ${sql.literal(isNew)} AND wake_at <= ${now}
+      AND coalesce(claimed_until <= ${now}, true)`
     return [sql`${select} WHERE ${isDue} AND fairness = 0`, sql`${select} ${withKey} WHERE ${isDue} AND fairness <> 0`]
   })
   return sql.join(" UNION ALL ", false)(byIndex)

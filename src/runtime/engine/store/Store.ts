@@ -201,7 +201,10 @@ export interface ClaimRequest {
   readonly starved: ReadonlyArray<string>
   /** No more tasks are taken once their `spec` and `progress` add up to this many bytes. */
   readonly maxBytes: number
-  /** A claimed run is due again at this time, unless a write says otherwise. */
+  /**
+   * A claimed run is due again at this time, unless a write says otherwise. A new run that has had no write may then
+   * wait for a slot again.
+   */
   readonly runsDueAgainAt: number
   /**
    * Set if an earlier try with this token failed, perhaps after committing. If that try took tasks, only they are
