@@ -4,7 +4,15 @@ import * as Digest from "effect/crypto/Digest"
 import * as Hex from "effect/encoding/Hex"
 import * as Random from "effect/Random"
 
-const hex = (value: number, digits: number): string => Math.floor(value).toString(16).padStart(digits, "0")
+const byteDigits = Array.from({ length: 256 }, (_, byte) => byte.toString(16).padStart(2, "0"))
+
+/** An even number of hex digits. With `toString(16)`, an id takes twice as long to make. */
+const hex = (value: number, digits: number): string => {
+  let text = ""
+  for (let left = Math.floor(value); text.length < digits; left = Math.floor(left / 256))
+    text = byteDigits[left % 256] + text
+  return text
+}
 
 const draw = (context: Context.Context<never>, digits: number): number =>
   Context.get(context, Random.Random).nextDoubleUnsafe() * 16 ** digits

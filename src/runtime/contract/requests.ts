@@ -23,7 +23,7 @@ import { IfExists } from "../model/history.ts"
 import { inheritedHooks } from "../model/hook.ts"
 import { checkInOrder } from "../model/inOrder.ts"
 import { describeRunOf, type JobSettings, type RunOf, runType } from "../model/job.ts"
-import { checkLabels, withLabels } from "../model/labels.ts"
+import { checkLabels, type Labels, withLabels } from "../model/labels.ts"
 import { checkPrecedence, inherit } from "../model/precedence.ts"
 import { isEncrypting } from "../model/sealed.ts"
 import { ChildStarter, type SignalRequest, type StartRequest } from "../model/Starter.ts"
@@ -132,12 +132,13 @@ const debounceOf = (options: StartOptions): { readonly debounce?: Debounce } => 
 /** Throws a `RangeError` on an invalid option. */
 const toStartSettings = (
   definition: StartDefaults,
-  options: StartOptions
+  options: StartOptions,
+  hooks: Labels | undefined
 ): Omit<StartRequest, "payload" | "matches"> => {
   const { delay, detached, id, ifExists = "attach", onParentEnd, taskList = definition.taskList, timeout } = options
   const { labels } = withLabels(
     options.labels === undefined ? undefined : checkLabels(options.labels),
-    definition.labels
+    withLabels(definition.labels, hooks).labels
   )
   if (!IfExists.literals.includes(ifExists))
     throw new RangeError(`ifExists must be one of ${IfExists.literals.join(", ")}.`)
@@ -175,14 +176,11 @@ export const toStartRequest = (
     if (unknown !== undefined) return unknown
     if (options.debounce !== undefined && Context.getOrUndefined(context, CurrentRun) !== undefined)
       return refuse(id, { _tag: "Invalid", message: debouncedChild })
-    const startable = { ...definition, ...withLabels(definition.labels, inheritedHooks(context)) }
-    const settings = Result.try(() => toStartSettings(startable, options))
+    const settings = Result.try(() => toStartSettings(definition, options, inheritedHooks(context)))
     if (Result.isFailure(settings)) return refuse(id, { _tag: "Invalid", message: messageOf(settings.failure) })
-    return Effect.map(encodeFor(id, "payload", definition, input), ({ json, matches }) => ({
-      ...settings.success,
-      payload: json,
-      matches
-    }))
+    return Effect.map(encodeFor(id, "payload", definition, input), ({ json, matches }) =>
+      Object.assign(settings.success, { payload: json, matches })
+    )
   })
 
 /** What a job keeps of its call's settings. Throws a `RangeError` on an invalid option. */
@@ -220,10 +218,7 @@ export const toJobRequest = (
     const startable = { ...definition, taskList, priority, fairness, timeout: Infinity }
     return Effect.map(
       toStartRequest(startable, input, { debounce, delay, detached, id, ifExists, inOrder, labels, onParentEnd }),
-      (run) => ({
-        ...run,
-        job
-      })
+      (run) => Object.assign(run, { job })
     )
   })
 

@@ -39,18 +39,15 @@ const makeClient = (connection: PgClient.PgPoolConfig): Effect.Effect<SqlClient,
 
 const oids = { text: PgTypes.OID.text, integer: PgTypes.OID.int4, "double precision": PgTypes.OID.float8 }
 
-/** Sends rows as one binary array for each column, which the server need not parse. */
+/**
+ * Sends rows as one binary array for each column, which the server need not parse. Most columns of a batch are all null.
+ * Their arrays are left empty, because a SELECT pads its shorter arrays with nulls. The first column is always whole.
+ */
 const asArrays = <Row>(sql: SqlClient, columns: Columns<Row>): RowSet<Row> => ({
-  encoders: Object.values(columns).map(
-    ({ from, type }) =>
-      (rows) =>
-        Result.getOrThrow(
-          PgTypes.array(
-            rows.map((row) => from(row)),
-            oids[type]
-          )
-        )
-  ),
+  encoders: Object.values(columns).map(({ from, type }, index) => (rows) => {
+    const isNull = index > 0 && rows.every((row) => from(row) === null)
+    return Result.getOrThrow(PgTypes.array(isNull ? [] : rows.map((row) => from(row)), oids[type]))
+  }),
   select: (arrays) =>
     sql`SELECT ${sql.csv(Object.keys(columns).map((name, at) => sql`unnest(${arrays[at]}) AS ${sql.literal(name)}`))}`
 })

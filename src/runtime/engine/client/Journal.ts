@@ -1,3 +1,4 @@
+import * as Arr from "effect/Array"
 import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -18,8 +19,11 @@ import { sizeOf } from "./sizeOf.ts"
  */
 export type Submit = (write: Write, onQueued?: () => void) => Effect.Effect<boolean, StoreError>
 
-/** `Submit` for many writes, with one fiber for all. If it fails, some of the writes may still be stored. */
-export type SubmitAll = (writes: ReadonlyArray<Write>) => Effect.Effect<ReadonlyArray<boolean>, StoreError>
+/** The outcome of one try of a write. */
+export type Tried = Exit.Exit<boolean, StoreError>
+
+/** `Submit` for one or more writes, with one fiber for all. */
+export type SubmitAll = (writes: ReadonlyArray<Write>) => Effect.Effect<ReadonlyArray<Tried>>
 
 /** Where a process hands in its writes. */
 export interface JournalService {
@@ -29,11 +33,11 @@ export interface JournalService {
   readonly answers: () => number
 }
 
-type Resume = (result: Exit.Exit<boolean, StoreError>) => void
-
 interface PendingWrite {
   readonly write: Write
-  readonly resume: Resume
+  readonly resume: (result: Tried) => void
+  /** Whether the write has a fiber of its own, which goes on as soon as this write is stored. */
+  readonly isAlone: boolean
 }
 
 interface LaneOptions {
@@ -92,7 +96,7 @@ const isPermanent = (cause: Cause.Cause<StoreError>): boolean =>
 /**
  * Group commit. All writes that arrive while a transaction is under way share the next one, so a lone write never
  * waits and a busy process pays for one fsync per batch. A server or a thread can commit one batch while this process
- * prepares the next, so a long queue goes to it in parts.
+ * prepares the next, so the writes of many fibers go to it in parts.
  */
 const makeLane = Effect.fnUntraced(function* ({
   isForRetries,
@@ -125,7 +129,8 @@ const makeLane = Effect.fnUntraced(function* ({
 
   const takeBatch = (): ReadonlyArray<PendingWrite> => {
     if (underWay.length > 0 && queue.length < minParallelBatch) return []
-    const parts = Math.max(1, Math.min(atOnce - underWay.length, Math.floor(queue.length / minParallelBatch)))
+    const fibers = Arr.countBy(queue, ({ isAlone }) => isAlone)
+    const parts = Math.max(1, Math.min(atOnce - underWay.length, Math.floor(fibers / minParallelBatch)))
     const [batch, rest] = split(queue, Math.min(limit, Math.ceil(queue.length / parts)), underWay)
     queue = rest
     return batch
@@ -184,7 +189,7 @@ export const makeJournal = Effect.fnUntraced(function* (
   const laneOf = (write: Write): Lane => (failed?.has(write) || "isRepeat" in write ? retries : fresh)
   const submit: Submit = (write, onQueued) =>
     Effect.callback((resume) => {
-      const [pending, lane] = [{ write, resume }, laneOf(write)]
+      const [pending, lane] = [{ write, resume, isAlone: true }, laneOf(write)]
       lane.add(pending)
       onQueued?.()
       // A retried write is withdrawn if its caller gives up. Otherwise it could be stored much later, when the outage
@@ -193,13 +198,14 @@ export const makeJournal = Effect.fnUntraced(function* (
     }, blockedOnFresh)
   const submitAll: SubmitAll = (writes) =>
     Effect.callback((resume) => {
-      const results = Array<Exit.Exit<boolean, StoreError>>(writes.length)
+      const results = Array<Tried>(writes.length)
       let left = writes.length
       const pendingWrites = writes.map((write, index): PendingWrite => ({
         write,
+        isAlone: false,
         resume(result) {
           results[index] = result
-          if (--left === 0) resume(Effect.all(results))
+          if (--left === 0) resume(Effect.succeed(results))
         }
       }))
       for (const pending of pendingWrites) laneOf(pending.write).add(pending)

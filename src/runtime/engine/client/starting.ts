@@ -217,7 +217,8 @@ const createPart = Effect.fnUntraced(function* (
     starts.map(([request, trace]) => toCreateRun(request, { key: time.nextKey(), trace }, null, at))
   )
   let tries = 0
-  const tryOnce = Effect.suspend(() => submitAll(tries++ > 0 ? writes.map(asRepeat) : writes))
+  const tried = Effect.suspend(() => submitAll(tries++ > 0 ? writes.map(asRepeat) : writes))
+  const tryOnce = Effect.flatMap(tried, (results) => Effect.all(results))
   const accepted = yield* forRun(writes[0]!.run.id, recovery.retryBriefly(tryOnce))
   const runs = writes.map(({ run }) => run)
   const find = (index: number): Effect.Effect<unknown, WorkflowError, Services> => {

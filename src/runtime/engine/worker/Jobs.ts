@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import { constUndefined } from "effect/Function"
 import * as Layer from "effect/Layer"
 import * as Result from "effect/Result"
+import { BusyMap } from "../../../internal/BusyMap.ts"
 import { holdsSecret } from "../../../internal/secrets.ts"
 import { readWorkerInfo } from "../../contract/views.ts"
 import { callOfJob } from "../../decider/jobCode.ts"
@@ -15,9 +16,11 @@ import type { EventOf } from "../../model/history.ts"
 import type { Report, TaskSpec } from "../../model/messages.ts"
 import { lacksKey } from "../../model/sealed.ts"
 import { reportAttempts } from "../../supervisor/metrics.ts"
+import { Journal, type Tried } from "../client/Journal.ts"
 import { Recovery } from "../client/Recovery.ts"
 import { StoreTime } from "../client/StoreTime.ts"
 import { type ClaimedRun, type FirstAttempt, Store, type TaskRow } from "../store/Store.ts"
+import type { AdvanceRun } from "../store/writes.ts"
 import { Attempts } from "./Attempts.ts"
 import { recordEnding } from "./ending.ts"
 import { Fibers } from "./Fibers.ts"
@@ -48,9 +51,26 @@ interface RunningJob {
   waiting: Array<() => void> | undefined
 }
 
+/** A job whose attempt has succeeded. */
+interface Success {
+  readonly job: RunningJob
+  readonly report: Report
+  readonly onAnswer: (isStored: boolean) => void
+}
+
+/** The write that ends a job, and what follows its first try. */
+interface JobEnding {
+  readonly write: AdvanceRun
+  readonly finish: (tried: Tried) => Effect.Effect<void>
+}
+
+/** A poller wakes two ticks after a slot is freed. Its claim goes first, so that the store has work while endings are built. */
+const afterPoller = Effect.andThen(Effect.yieldNow, Effect.yieldNow)
+
 const needs = Effect.all({
   attempts: Attempts.Service,
   fibers: Fibers.Service,
+  journal: Journal,
   recovery: Recovery,
   runs: RunCache.Service,
   self: Self.Service,
@@ -75,11 +95,13 @@ export class Jobs {
   )
   readonly #parts: Effect.Success<typeof needs>
   /** The jobs whose attempts are under way, oldest first. */
-  readonly #byKey = new Map<string, RunningJob>()
+  readonly #byKey = new BusyMap<string, RunningJob>()
   /**
    * The jobs that a second claim returned before the first claim did, each with that time. They are kept for one lease.
    */
   readonly #reclaimed = new Map<string, number>()
+  /** The successes whose endings have yet to be submitted. */
+  readonly #successes: Array<Success> = []
 
   constructor(parts: Effect.Success<typeof needs>) {
     this.#parts = parts
@@ -119,15 +141,11 @@ export class Jobs {
   report(key: string, report: Report, onAnswer: (isStored: boolean) => void): void {
     const job = this.#byKey.get(key)
     const { end } = report
-    const toBody = (): void => this.#parts.runs.report(key, report, onAnswer)
     if (job === undefined || job.waiting !== undefined || end._tag !== "Succeeded" || holdsSecret(end.value))
-      return this.whenOrdinary(key, toBody)
-    const waiting: Array<() => void> = (job.waiting = [])
-    const stored = Effect.flatMap(this.#end(job, report), (isStored) => {
-      waiting.unshift(isStored ? () => onAnswer(true) : toBody)
-      return isStored ? Effect.sync(() => this.#leave(job)) : this.#makeOrdinary(job)
-    })
-    this.#parts.fibers.fork(stored)
+      return this.whenOrdinary(key, () => this.#parts.runs.report(key, report, onAnswer))
+    job.waiting = []
+    if (this.#successes.push({ job, report, onAnswer }) === 1)
+      this.#parts.fibers.fork(Effect.flatMap(afterPoller, () => this.#endAll()))
   }
 
   /** Makes an ordinary run of each job whose attempt has lasted longer than `briefAttempt`. */
@@ -187,24 +205,39 @@ export class Jobs {
     return true
   }
 
-  /**
-   * Stores the call, its success and the end of the run in one write. The write is refused if a message has arrived.
-   */
-  #end({ claimed, open }: RunningJob, report: Report): Effect.Effect<boolean> {
-    const { time, statistics } = this.#parts
-    const { context } = this.#parts.fibers
+  /** Stores the endings of the jobs that have just succeeded. They share one fiber and one batch. */
+  #endAll(): Effect.Effect<void> {
+    const { fibers, journal, time } = this.#parts
+    const now = time.now()
+    const endings = this.#successes.splice(0).map((success) => this.#toEnding(success, now))
+    return Effect.map(journal.submitAll(endings.map(({ write }) => write)), (results) =>
+      endings.forEach(({ finish }, index) => fibers.fork(finish(results[index]!)))
+    )
+  }
+
+  /** One write stores the call, its success and the end of the run. The write is refused if a message has arrived. */
+  #toEnding({ job, onAnswer, report }: Success, now: number): JobEnding {
+    const { fibers, runs, statistics, time } = this.#parts
+    const { claimed, open } = job
     const stored = this.#parts.storedRun(claimed)
-    const write = stored.draft(time.now())
-    const succeeded = settle(open, report, write.at, constUndefined) as EventOf<"ActivitySucceeded">
+    const write = stored.draft(now)
+    const succeeded = settle(open, report, now, constUndefined) as EventOf<"ActivitySucceeded">
     write.events = [JSON.stringify(open.scheduled), JSON.stringify(succeeded)]
     if (claimed.nextInLine) write.nextInLine = claimed.nextInLine
     recordEnding(time, write, claimed.run, { _tag: "Succeeded", value: succeeded.value }, [])
-    return Effect.map(stored.commit(write), (isStored) => {
-      const attempts = isStored ? [[open.scheduled, succeeded.attempt] as const] : []
+    const onStored = (isStored: boolean): Effect.Effect<void> => {
+      if (!isStored) {
+        job.waiting!.unshift(() => runs.report(claimed.run.key, report, onAnswer))
+        return this.#makeOrdinary(job)
+      }
+      const attempts = [[open.scheduled, succeeded.attempt] as const]
       statistics.countAttempts(attempts)
-      reportAttempts(context, claimed.run, attempts)
-      return isStored
-    })
+      reportAttempts(fibers.context, claimed.run, attempts)
+      onAnswer(true)
+      this.#leave(job)
+      return Effect.void
+    }
+    return { write, finish: (tried) => Effect.flatMap(stored.commit(write, tried), onStored) }
   }
 
   #makeOrdinary(job: RunningJob): Effect.Effect<void> {
