@@ -138,3 +138,23 @@ it.effect("keeps a worker alive and unhealthy while its claims fail for good, an
     }
   )
 })
+
+journalTest("answers each of many writes by itself, when one of them can never be stored", function* () {
+  const { submitAll } = yield* openJournal(never)
+  const results = yield* submitAll(["1", "bad", "2"].map(post))
+  expect(results.map(Exit.isSuccess)).toEqual([true, false, true])
+})
+
+journalTest("sends the writes of many fibers in two parts, and the writes of one fiber whole", function* () {
+  const sizes = []
+  const commit = (writes) =>
+    Effect.delay(
+      Effect.sync(() => (sizes.push(writes.length), writes.map(() => true))),
+      1
+    )
+  const { submit, submitAll } = yield* makeJournal({ commitsAtOnce: 2, commit })
+  const writes = numbers(100).map((key) => ({ ...post("m"), key }))
+  yield* atOnce(writes, (write) => submit(write))
+  yield* submitAll(writes)
+  expect(sizes).toEqual([50, 50, 100])
+})
