@@ -34,7 +34,7 @@ export class BusyMap<Key, Value> {
     return true
   }
 
-  /** The keys, oldest first. A key that is deleted meanwhile is left out, and a key that is added meanwhile may be. */
+  /** The keys, oldest first. A key that is deleted meanwhile is left out. A key that is added meanwhile may be missed. */
   *keys(): Generator<Key, undefined> {
     for (const key of this.#map.keys()) if (this.#map.has(key)) yield key
   }

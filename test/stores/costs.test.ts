@@ -105,21 +105,28 @@ describe.each(Object.keys(costs))("on %s", (name) => {
   }
 })
 
-it.effect("PostgreSQL lists a rare workflow and counts a backlog without reading the runs that sleep", () =>
-  Effect.gen(function* () {
-    const { analyze, count, store } = yield* counted.PostgreSQL
-    const test = Effect.gen(function* () {
-      yield* Other.start()
-      yield* Effect.forEach(Array(1000), () => Three.start(undefined, { delay: "1 day" }), { concurrency: "unbounded" })
-      yield* startWorker([three])
-      yield* Effect.sleep(20)
-      yield* analyze
-      const visited = (read) => Effect.map(count(read), (cost) => cost.visited)
-      expect({
-        listing: yield* visited(Runs.list({ workflow: "Other", limit: 50 })),
-        backlog: yield* visited(TaskList.describe("default"))
-      }).toEqual({ listing: 1, backlog: 6 })
+const deadWorker = { _tag: "SaveWorker", id: "dead", taskList: "other", info: "{}", lease: 0, tallies: [] }
+
+it.effect(
+  "PostgreSQL lists a rare workflow, counts a backlog and notes a death without reading the runs that sleep",
+  () =>
+    Effect.gen(function* () {
+      const { analyze, count, store } = yield* counted.PostgreSQL
+      const test = Effect.gen(function* () {
+        yield* Other.start()
+        yield* Effect.forEach(Array(1000), () => Three.start(undefined, { delay: "1 day" }), {
+          concurrency: "unbounded"
+        })
+        yield* startWorker([three])
+        yield* Effect.sleep(20)
+        yield* analyze
+        const visited = (read) => Effect.map(count(read), (cost) => cost.visited)
+        expect({
+          listing: yield* visited(Runs.list({ workflow: "Other", limit: 50 })),
+          backlog: yield* visited(TaskList.describe("default")),
+          afterDeath: yield* visited(Effect.andThen(store.commit([deadWorker]), store.overdue("w", yield* now, 9)))
+        }).toEqual({ listing: 1, backlog: 6, afterDeath: 7 })
+      })
+      yield* onJumpingClock(Effect.provideServiceEffect(test, Engine, makeEngine(store)))
     })
-    yield* onJumpingClock(Effect.provideServiceEffect(test, Engine, makeEngine(store)))
-  })
 )

@@ -13,10 +13,18 @@ const lease = 1000
 const newJob = (key, fields) => create(key, { needsSlot: true, job: true, workflow: "Work", ...fields })
 const backlogOf = (count) => upTo(count).map((n) => newJob(`job ${String(n).padStart(3, "0")}`))
 const alive = ({ worker }) => ({ _tag: "SaveWorker", id: worker, taskList: "list", info: "", lease: null, tallies: [] })
-const claimAt = (store, claim, now, slots = 2) =>
+const claimAt = (store, claim, now, slots = 2, fields = {}) =>
   store.claim({
     ...{ claim, now, slots, taskList: "list", workflows: ["Flow"], jobs: ["Work"], activities: [], paused: [] },
-    ...{ maxRuns: 9, slotless: [], starved: [], maxBytes: Infinity, runsDueAgainAt: now + lease, repeated: false }
+    ...{
+      maxRuns: 9,
+      slotless: [],
+      starved: [],
+      maxBytes: Infinity,
+      runsDueAgainAt: now + lease,
+      repeated: false,
+      ...fields
+    }
   })
 const keysAt = (...args) => Effect.map(claimAt(...args), ({ runs }) => runs.map(({ run }) => run.key))
 
@@ -47,12 +55,27 @@ describe.each(Object.entries(stores))("a claimed new run on the %s store", (_, m
     expect(yield* store.commit([advance("r")])).toEqual([false])
   })
 
+  for (const [obstacle, request] of Object.entries({
+    "a pause": { paused: ["Work"] },
+    "a lack of slots": { slots: 0 }
+  }))
+    test(`is taken from a dead worker in spite of ${obstacle}, once its claim has run out`, function* (store) {
+      yield* store.commit([alive(a), newJob("r"), newJob("unclaimed")])
+      yield* claimAt(store, a, 10, 1)
+      yield* store.commit([{ ...alive(a), lease: 0 }])
+      yield* store.overdue(b.worker, 500, 9)
+      expect(yield* claimAt(store, b, 1009, 2, request)).toMatchObject({ runs: [], nextDueAt: 1010 })
+      expect((yield* claimAt(store, b, 1010, 2, request)).runs).toMatchObject([
+        { run: { key: "r", takeovers: 1 }, firstAttempt: { worker: "a", startedAt: 10 } }
+      ])
+    })
+
   test("goes back only to its owner while that worker lives, with the same token", function* (store) {
     yield* store.commit([alive(a), newJob("r")])
     yield* claimAt(store, a, 10)
     expect(yield* keysAt(store, b, 5000)).toEqual([])
     expect((yield* claimAt(store, { ...a, token: "a2" }, 5000)).runs).toMatchObject([
-      { run: { takeovers: 0 }, token: a.token, firstAttempt: { worker: "a", startedAt: 10 } }
+      { run: { takeovers: 0 }, token: a.token, hasSlot: false, firstAttempt: { worker: "a", startedAt: 10 } }
     ])
   })
 

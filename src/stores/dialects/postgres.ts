@@ -41,7 +41,8 @@ const oids = { text: PgTypes.OID.text, integer: PgTypes.OID.int4, "double precis
 
 /**
  * Sends rows as one binary array for each column, which the server need not parse. Most columns of a batch are all null.
- * Their arrays are left empty, because a SELECT pads its shorter arrays with nulls. The first column is always whole.
+ * Their arrays are left empty, because a SELECT pads its shorter arrays with nulls. The first array is always sent in full,
+ * because it sets the number of rows.
  */
 const asArrays = <Row>(sql: SqlClient, columns: Columns<Row>): RowSet<Row> => ({
   encoders: Object.values(columns).map(({ from, type }, index) => (rows) => {

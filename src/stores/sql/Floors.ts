@@ -1,7 +1,7 @@
 // PostgreSQL keeps the index entry of a row that has left a queue until a vacuum, and a long snapshot such as pg_dump's
 // delays the vacuum. A claim that read its queues from the start would step over all those dead entries. So most claims
 // begin at a floor: a due time below which no row is known to wait. worker/Horizon.ts bounds the other end.
-import { servedBy } from "../../runtime/engine/store/claiming.ts"
+import { seenBy } from "../../runtime/engine/store/claiming.ts"
 import { type Notice, pauseAfterRead, pollInterval } from "../../runtime/engine/store/notices.ts"
 import type { ClaimRequest } from "../../runtime/engine/store/Store.ts"
 
@@ -47,8 +47,7 @@ export class Floors {
 
   begin(request: ClaimRequest): Reading {
     const { claim, now } = request
-    // Some rows are for one worker only, so each worker has its own floor.
-    const served = `${claim.worker}\n${servedBy(request)}`
+    const served = seenBy(request)
     const last = this.#byServed.get(served) ?? this.#first(now)
     const isCheck = last.checkAt <= now
     // The worker's other pollers keep using the floor while this poller checks it.

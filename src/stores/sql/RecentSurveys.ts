@@ -1,13 +1,13 @@
 // In a backlog of quick jobs a worker claims every few milliseconds, and each survey finds the same: one lane, with more
 // rows than it has read. A claim takes rows by their count, so the next claims can use that survey again.
 import type { Candidate } from "../../runtime/engine/store/choose.ts"
-import { servedBy } from "../../runtime/engine/store/claiming.ts"
+import { seenBy } from "../../runtime/engine/store/claiming.ts"
 import type { Notice } from "../../runtime/engine/store/notices.ts"
 import type { ClaimRequest } from "../../runtime/engine/store/Store.ts"
 import type { Write } from "../../runtime/engine/store/writes.ts"
 
 /** The most milliseconds for which a survey is used. Work whose notice is lost may be overtaken for so long. */
-const life = 20
+const maxAge = 20
 
 /** The first due rows of a worker's queues, and when the next row becomes due. */
 export interface Survey {
@@ -15,7 +15,7 @@ export interface Survey {
   readonly nextDueAt: number | null
 }
 
-interface Kept extends Survey {
+interface CachedSurvey extends Survey {
   readonly at: number
   /** The survey is used until this time, and the worker then claims again. */
   readonly nextDueAt: number
@@ -28,26 +28,24 @@ const isBacklogOfJobs = (candidates: ReadonlyArray<Candidate>): boolean =>
       waiter === "newRun" && kind === "job" && fairness === 0 && queue === candidates[0]!.queue
   )
 
-const nameOf = (request: ClaimRequest): string => `${request.claim.worker}\n${servedBy(request)}`
-
 /** The surveys that a process's workers may use again. Anything that may have queued other work drops them. */
 export class RecentSurveys {
-  #byServed: Map<string, Kept> | undefined
+  #byServed: Map<string, CachedSurvey> | undefined
 
   get(request: ClaimRequest): Survey | undefined {
     const { now, slots } = request
-    const kept = this.#byServed?.get(nameOf(request))
-    // A worker with no free slot claims for its due runs.
-    const fits = kept !== undefined && slots > 0 && slots < kept.candidates.length
-    return fits && kept.at <= now && now < kept.nextDueAt ? kept : undefined
+    const cached = this.#byServed?.get(seenBy(request))
+    // A claim with no slots looks only for due runs, so it needs a fresh survey.
+    const hasEnoughRows = cached !== undefined && slots > 0 && slots < cached.candidates.length
+    return hasEnoughRows && cached.at <= now && now < cached.nextDueAt ? cached : undefined
   }
 
   /** Call it before a survey. It returns the function that keeps the result, unless surveys are dropped meanwhile. */
   begin(request: ClaimRequest): (survey: Survey) => void {
-    const [byServed, at] = [(this.#byServed ??= new Map<string, Kept>()), request.now]
+    const [byServed, at] = [(this.#byServed ??= new Map<string, CachedSurvey>()), request.now]
     return ({ candidates, nextDueAt }) => {
-      if (!isBacklogOfJobs(candidates)) byServed.delete(nameOf(request))
-      else byServed.set(nameOf(request), { candidates, at, nextDueAt: Math.min(nextDueAt ?? Infinity, at + life) })
+      if (!isBacklogOfJobs(candidates)) byServed.delete(seenBy(request))
+      else byServed.set(seenBy(request), { candidates, at, nextDueAt: Math.min(nextDueAt ?? Infinity, at + maxAge) })
     }
   }
 

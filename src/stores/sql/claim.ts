@@ -1,4 +1,5 @@
 // A claim on a database. It surveys the queues, calls `choose`, and takes the chosen rows.
+import * as Arr from "effect/Array"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Struct from "effect/Struct"
@@ -186,7 +187,9 @@ export const claim = Effect.fnUntraced(function* (
   // New runs are taken last, so that no later failure leaves a job with a recorded attempt that never began.
   const runs = [...(yield* takeRuns(dialect, request, choice, takes(dialect).newRun)), ...dueRuns]
 
-  const hasMissed = tasks.length + runs.length < choice.forSlots.length + choice.withoutSlots.length
+  const withSlots = tasks.length + Arr.countBy(runs, ({ hasSlot }) => hasSlot)
+  const hasMissed =
+    withSlots < choice.forSlots.length || tasks.length + runs.length < withSlots + choice.withoutSlots.length
   const isOverBudget = hasMissed && tasks.reduce((sum, { size }) => sum + size, 0) >= maxBytes
   if (hasMissed) surveys.drop()
   return {

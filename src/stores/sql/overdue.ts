@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import type { Fragment } from "effect/sql/Statement"
 import { type Overdue, pageBytes, type Store } from "../../runtime/engine/store/Store.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
+import { requeueAbandoned } from "./abandoned.ts"
 import type { Dialect } from "./Dialect.ts"
 import { withinBytes } from "./pages.ts"
 import { earliest, type RunRecord, type TaskRecord, toRun, toTask, toWorker, type WorkerRecord } from "./rows.ts"
@@ -48,9 +49,10 @@ const statementsOf = memoize((dialect: Dialect) => {
       sql`SELECT run, id FROM ${tasks} WHERE worker = ${worker} AND cancelled = 1`
     ),
     // While nothing is running or overdue, a pass needs only this statement.
-    first: of<Record<"run" | "task", number | null> & { has_any: boolean | number }>(sql`SELECT
+    first: of<Record<"run" | "task" | "last_death", number | null> & { has_any: boolean | number }>(sql`SELECT
       (SELECT min(deadline) FROM ${runs} WHERE ended_at IS NULL AND deadline > ${now}) AS run,
       (SELECT min(deadline) FROM ${tasks} WHERE worker IS NULL AND deadline > ${now}) AS task,
+      (SELECT max(lease_ends_at) FROM ${table("workers")} WHERE lease_ends_at <= ${leaseTime(dialect)}) AS last_death,
       coalesce((SELECT min(deadline) FROM ${runs} WHERE ended_at IS NULL AND deadline IS NOT NULL) <= ${now}, false)
         OR coalesce((SELECT min(deadline) FROM ${tasks} WHERE worker IS NULL AND deadline IS NOT NULL) <= ${now}, false)
         OR (SELECT min(worker) FROM ${tasks} WHERE worker IS NOT NULL) IS NOT NULL
@@ -58,9 +60,16 @@ const statementsOf = memoize((dialect: Dialect) => {
   }
 })
 
+/** What a process remembers from one pass to the next. */
+export interface OverdueMemory {
+  /** When the latest lease had ended, at the last pass. */
+  lastDeath: number | null
+}
+
 /** Finds the runs and tasks that have passed a deadline or lost their worker. */
 export const overdue = Effect.fnUntraced(function* (
   dialect: Dialect,
+  memory: OverdueMemory,
   ...asked: Asked
 ): Effect.fn.Return<Overdue, StoreError> {
   const [{ sql }, [, now], { cancelled, first, lost, runs, stranded, unclaimed }] = [
@@ -68,7 +77,12 @@ export const overdue = Effect.fnUntraced(function* (
     asked,
     statementsOf(dialect)
   ]
-  const { has_any, run, task } = (yield* dialect.read({ rows: first(asked) })).rows[0]!
+  const { has_any, last_death, run, task } = (yield* dialect.read({ rows: first(asked) })).rows[0]!
+  if (last_death !== memory.lastDeath) {
+    // It is tried once, so that a backlog too large to read cannot stop the rescuer. Its runs are then taken as new runs.
+    memory.lastDeath = last_death
+    yield* requeueAbandoned(dialect)
+  }
   const nextDueAt = earliest([run, task])
   if (!has_any) return { tasks: [], runs: [], cancelled: [], nextDueAt }
   const found = yield* dialect.read({

@@ -83,7 +83,7 @@ export const toRun = (row: RunRowRecord): Required<RunRow> => ({
 export const toFirstAttempt = (row: Pick<RunRecord, "attempt_worker" | "attempt_started_at">): FirstAttempt | null =>
   row.attempt_worker === null ? null : { worker: row.attempt_worker, startedAt: row.attempt_started_at! }
 
-/** A run as a write sees it. */
+/** A run as a write sees it. Any write takes a claimed run out of the queue of new runs. */
 export const toRunState = (row: RunRecord): Required<RunState> => ({
   row: toRun(row),
   claim: toClaim(row),

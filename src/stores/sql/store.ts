@@ -73,7 +73,8 @@ export const makeSqlStore = (dialect: Dialect): Store => {
   const memory = {
     rotations: new Rotations(),
     floors: dialect.isServer ? new Floors() : undefined,
-    surveys: new RecentSurveys()
+    surveys: new RecentSurveys(),
+    lastDeath: null
   }
   const select = <Row extends object, A>(
     statement: Query<Row>,
@@ -120,7 +121,7 @@ export const makeSqlStore = (dialect: Dialect): Store => {
         return accepted
       }),
     claim: (request) => claim(dialect, memory, request),
-    overdue: (worker, now, limit) => overdue(dialect, worker, now, limit),
+    overdue: (worker, now, limit) => overdue(dialect, memory, worker, now, limit),
     ...batchedLookups((field) => find[field]),
     unread: byKey(unreadColumns(dialect, "found"), sql`token IS NOT NULL AND ended_at IS NULL`, toUnread),
     progressions: byKey(

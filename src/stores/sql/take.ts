@@ -121,7 +121,7 @@ export const takes = memoize((dialect: Dialect) => {
   const { now, runsDueAgainAt, token, worker } = asked
   const take = (how: Take): Fragment => (dialect.isServer ? onPostgres : onSqlite)(dialect, how)
   // A run that the worker already owns keeps its token.
-  const own = sql`worker = ${worker}, token = CASE WHEN worker = ${worker} THEN token ELSE ${token} END,
+  const setOwner = sql`worker = ${worker}, token = CASE WHEN worker = ${worker} THEN token ELSE ${token} END,
     takeovers = takeovers + CASE WHEN worker <> ${worker} AND takeovers < ${sql.literal(String(suspectAt))} THEN 1 ELSE 0 END`
   const takeRuns = <Row extends object>(
     how: Omit<Take, "table"> & Pick<TakesRuns<Row>, "toClaimedRun">
@@ -146,7 +146,7 @@ export const takes = memoize((dialect: Dialect) => {
     newRun: takeRuns<TakenNewRun>({
       waiter: "newRun",
       toClaimedRun: fromNewRun,
-      set: sql`${own}, claimed_until = ${runsDueAgainAt},
+      set: sql`${setOwner}, claimed_until = ${runsDueAgainAt},
         attempt_worker = CASE WHEN job = 1 THEN coalesce(attempt_worker, ${worker}) END,
         attempt_started_at = CASE WHEN job = 1 THEN coalesce(attempt_started_at, ${now}) END`,
       returning: sql`${columnList(dialect, newRunColumns)}, ${selectNextInLine(dialect)} AS next,
@@ -155,7 +155,7 @@ export const takes = memoize((dialect: Dialect) => {
     dueRun: takeRuns<TakenDueRun>({
       waiter: "dueRun",
       toClaimedRun: fromDueRun,
-      set: sql`${own}, wake_at = ${runsDueAgainAt}`,
+      set: sql`${setOwner}, wake_at = ${runsDueAgainAt}`,
       returning: sql`${columnList(dialect, Tables.runRow)}, ${unreadColumns(dialect, taken)}, queue,
         CASE WHEN token = ${token} AND events <= ${sql.literal(String(claimedEvents.count))}
           THEN ${jsonRowsOf(dialect, "events", `${taken}.key`, smallEvent(claimedEvents.bytes))} END AS history`

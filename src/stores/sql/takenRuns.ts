@@ -44,7 +44,7 @@ export interface TakenDueRun extends UnreadRecord, RunRowRecord, Pick<RunRecord,
 export const fromNewRun = (
   record: TakenNewRun,
   hasSlot: boolean,
-  { taskList }: ClaimRequest,
+  { claim, taskList }: ClaimRequest,
   { handler, kind, priority }: Candidate
 ): ClaimedRun => ({
   run: {
@@ -72,7 +72,8 @@ export const fromNewRun = (
   posted: 0,
   messages: [],
   history: record.start === null ? undefined : [record.start],
-  hasSlot,
+  // A run that keeps an earlier token is back with its owner, whose attempt may be under way or over.
+  hasSlot: hasSlot && record.token === claim.token,
   nextInLine: toNextInLine(record),
   firstAttempt: toFirstAttempt(record)
 })

@@ -4,8 +4,9 @@
 //   (queue, due time) WHERE fairness <> 0         whether a row with a key is due, and when the next will be
 //
 // A claimed new run stays in its queue until the next write to it, and `claimed_until` hides it meanwhile. So its claim
-// changes no indexed column, which on PostgreSQL takes 6 µs for each run instead of 19. If the claim runs out, the run
-// is still first in its queue.
+// changes no indexed column, which on PostgreSQL takes 6 µs for each run instead of 19. In return a claim steps over
+// the hidden runs: 5,000 of them add up to 2 ms. If a claim runs out, its run is still first in its queue. abandoned.ts
+// moves the runs of a dead worker out.
 import type { Fragment } from "effect/sql/Statement"
 import type { Waiter } from "../../runtime/engine/store/choose.ts"
 import type { ClaimRequest } from "../../runtime/engine/store/Store.ts"

@@ -20,10 +20,10 @@ import { sizeOf } from "./sizeOf.ts"
 export type Submit = (write: Write, onQueued?: () => void) => Effect.Effect<boolean, StoreError>
 
 /** The outcome of one try of a write. */
-export type Tried = Exit.Exit<boolean, StoreError>
+export type WriteResult = Exit.Exit<boolean, StoreError>
 
 /** `Submit` for one or more writes, with one fiber for all. */
-export type SubmitAll = (writes: ReadonlyArray<Write>) => Effect.Effect<ReadonlyArray<Tried>>
+export type SubmitAll = (writes: ReadonlyArray<Write>) => Effect.Effect<ReadonlyArray<WriteResult>>
 
 /** Where a process hands in its writes. */
 export interface JournalService {
@@ -35,9 +35,9 @@ export interface JournalService {
 
 interface PendingWrite {
   readonly write: Write
-  readonly resume: (result: Tried) => void
+  readonly resume: (result: WriteResult) => void
   /** Whether the write has a fiber of its own, which goes on as soon as this write is stored. */
-  readonly isAlone: boolean
+  readonly hasOwnFiber: boolean
 }
 
 interface LaneOptions {
@@ -129,8 +129,8 @@ const makeLane = Effect.fnUntraced(function* ({
 
   const takeBatch = (): ReadonlyArray<PendingWrite> => {
     if (underWay.length > 0 && queue.length < minParallelBatch) return []
-    const fibers = Arr.countBy(queue, ({ isAlone }) => isAlone)
-    const parts = Math.max(1, Math.min(atOnce - underWay.length, Math.floor(fibers / minParallelBatch)))
+    const withOwnFiber = Arr.countBy(queue, ({ hasOwnFiber }) => hasOwnFiber)
+    const parts = Math.max(1, Math.min(atOnce - underWay.length, Math.floor(withOwnFiber / minParallelBatch)))
     const [batch, rest] = split(queue, Math.min(limit, Math.ceil(queue.length / parts)), underWay)
     queue = rest
     return batch
@@ -189,7 +189,7 @@ export const makeJournal = Effect.fnUntraced(function* (
   const laneOf = (write: Write): Lane => (failed?.has(write) || "isRepeat" in write ? retries : fresh)
   const submit: Submit = (write, onQueued) =>
     Effect.callback((resume) => {
-      const [pending, lane] = [{ write, resume, isAlone: true }, laneOf(write)]
+      const [pending, lane] = [{ write, resume, hasOwnFiber: true }, laneOf(write)]
       lane.add(pending)
       onQueued?.()
       // A retried write is withdrawn if its caller gives up. Otherwise it could be stored much later, when the outage
@@ -198,11 +198,11 @@ export const makeJournal = Effect.fnUntraced(function* (
     }, blockedOnFresh)
   const submitAll: SubmitAll = (writes) =>
     Effect.callback((resume) => {
-      const results = Array<Tried>(writes.length)
+      const results = Array<WriteResult>(writes.length)
       let left = writes.length
       const pendingWrites = writes.map((write, index): PendingWrite => ({
         write,
-        isAlone: false,
+        hasOwnFiber: false,
         resume(result) {
           results[index] = result
           if (--left === 0) resume(Effect.succeed(results))

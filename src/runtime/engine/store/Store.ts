@@ -203,7 +203,7 @@ export interface ClaimRequest {
   readonly maxBytes: number
   /**
    * A claimed run is due again at this time, unless a write says otherwise. A new run that has had no write may then
-   * wait for a slot again.
+   * wait for a slot again, unless `overdue` has found its worker dead.
    */
   readonly runsDueAgainAt: number
   /**

@@ -14,6 +14,9 @@ export const servedBy = memoize(({ activities, jobs, paused, taskList, workflows
   [taskList, workflows, jobs, activities, paused].join("\n")
 )
 
+/** Names the rows that a claim may take. Some rows are for one worker only. */
+export const seenBy = (request: ClaimRequest): string => `${request.claim.worker}\n${servedBy(request)}`
+
 /** A process's turns, for each task list and set of handlers. Nothing stores them, so fairness takes no write and no lock. */
 export class Rotations {
   readonly #byServed = new Map<string, Rotation>()

@@ -1,13 +1,14 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
+import { constVoid } from "effect/Function"
 import type * as Scope from "effect/Scope"
 import { BusyMap } from "../../../internal/BusyMap.ts"
 import type { Services } from "../client/services.ts"
 
 /**
  * Runs a worker's claims, attempts and writes. A shutdown waits for them. A `FiberSet` would do the same, but its Set
- * has the fault that `BusyMap` avoids.
+ * would keep finished fibers alive until a full garbage collection.
  */
 export class Fibers {
   static readonly Service = Context.Service<Fibers>("effect-pulse/worker/Fibers")
@@ -41,10 +42,10 @@ export class Fibers {
   }
 
   /** Waits until no fiber is left. */
-  readonly awaitNone: Effect.Effect<void> = Effect.whileLoop({
+  readonly awaitEmpty: Effect.Effect<void> = Effect.whileLoop({
     while: () => this.#running.size > 0,
     body: () => Fiber.await(this.#running.keys().next().value!),
-    step: () => {}
+    step: constVoid
   })
 
   #close(): Effect.Effect<void> {

@@ -16,7 +16,7 @@ import type { EventOf } from "../../model/history.ts"
 import type { Report, TaskSpec } from "../../model/messages.ts"
 import { lacksKey } from "../../model/sealed.ts"
 import { reportAttempts } from "../../supervisor/metrics.ts"
-import { Journal, type Tried } from "../client/Journal.ts"
+import { Journal, type WriteResult } from "../client/Journal.ts"
 import { Recovery } from "../client/Recovery.ts"
 import { StoreTime } from "../client/StoreTime.ts"
 import { type ClaimedRun, type FirstAttempt, Store, type TaskRow } from "../store/Store.ts"
@@ -61,10 +61,13 @@ interface Success {
 /** The write that ends a job, and what follows its first try. */
 interface JobEnding {
   readonly write: AdvanceRun
-  readonly finish: (tried: Tried) => Effect.Effect<void>
+  readonly finish: (firstResult: WriteResult) => Effect.Effect<void>
 }
 
-/** A poller wakes two ticks after a slot is freed. Its claim goes first, so that the store has work while endings are built. */
+/**
+ * A poller wakes two ticks after a slot is freed. Its claim goes first, so that the store has work while the endings are
+ * built. Only speed depends on this order.
+ */
 const afterPoller = Effect.andThen(Effect.yieldNow, Effect.yieldNow)
 
 const needs = Effect.all({
@@ -237,7 +240,7 @@ export class Jobs {
       this.#leave(job)
       return Effect.void
     }
-    return { write, finish: (tried) => Effect.flatMap(stored.commit(write, tried), onStored) }
+    return { write, finish: (firstResult) => Effect.flatMap(stored.commit(write, firstResult), onStored) }
   }
 
   #makeOrdinary(job: RunningJob): Effect.Effect<void> {

@@ -10,7 +10,7 @@ import type { StoreError } from "../../model/WorkflowError.ts"
 import { reportDefect } from "../../supervisor/defects.ts"
 import { countEnding } from "../client/endings.ts"
 import { summary } from "../client/inspect.ts"
-import { Journal, type Tried } from "../client/Journal.ts"
+import { Journal, type WriteResult } from "../client/Journal.ts"
 import { Recovery } from "../client/Recovery.ts"
 import { StoreTime } from "../client/StoreTime.ts"
 import { toFailureRow } from "../store/failures.ts"
@@ -117,8 +117,8 @@ export class StoredRun {
     if (next?.at !== this.#failure?.at || next?.kind !== this.#failure?.kind) write.failure = next
   }
 
-  /** Stores a write, and says whether it was accepted. A caller that has submitted the write gives the result as `tried`. */
-  commit(write: AdvanceRun, tried?: Tried): Effect.Effect<boolean> {
+  /** Stores a write, and says whether it was accepted. A caller that has submitted the write passes `firstResult`. */
+  commit(write: AdvanceRun, firstResult?: WriteResult): Effect.Effect<boolean> {
     const { journal, recovery } = this.#parts
     const stored = journal.submit(write)
     this.#writtenTo = write.position + write.events.length
@@ -131,7 +131,7 @@ export class StoredRun {
         onSuccess,
         onFailure: (error) => this.#giveUp(write, error)
       })
-    return Effect.matchEffect(tried ?? stored, { onSuccess, onFailure })
+    return Effect.matchEffect(firstResult ?? stored, { onSuccess, onFailure })
   }
 
   /** Stores some changes to a `draft`. */

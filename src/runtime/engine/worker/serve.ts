@@ -186,7 +186,7 @@ const run = Effect.fnUntraced(function* (sweepIfDue: () => void) {
   yield* Effect.forkScoped(keepPurging)
 
   const awaitIdle = (millis: number): Effect.Effect<unknown> =>
-    Effect.timeoutOption(Effect.interruptible(fibers.awaitNone), millis)
+    Effect.timeoutOption(Effect.interruptible(fibers.awaitEmpty), millis)
   yield* Effect.addFinalizer(
     Effect.fnUntraced(function* () {
       lease.isStopping = true
