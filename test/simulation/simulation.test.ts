@@ -55,6 +55,10 @@ it.each([
   )
 })
 
+it("lets a schedule sleep whose next pass is less than a nanosecond away", async () => {
+  expect((await simulate(1681, { open: sqlite })).violations).toEqual([])
+})
+
 it("repeats a seed on SQLite", async () => {
   expect(await simulate(mixed, { open: sqlite })).toEqual(await simulate(mixed, { open: sqlite }))
 })

@@ -61,7 +61,8 @@ export const makeTicker = (name: string, startRun: StartRun): Ticker => {
 
   const nextState = Effect.fnUntraced(function* ({ passAt, ...given }: State) {
     const before = fromFormat2(given)
-    const wait = passAt === undefined ? dueAt(before) - (yield* Clock.currentTimeMillis) : afterHeldPass
+    // A test's clock has fractions, and a wait of less than a nanosecond would end at once, again and again.
+    const wait = passAt === undefined ? Math.ceil(dueAt(before) - (yield* Clock.currentTimeMillis)) : afterHeldPass
     if (!(yield* CurrentRun).rules.drainsOrders) {
       const orders = yield* orderWithin(Math.max(1, wait))
       return orders.length > 0 ? allOrdered(before, orders, yield* Clock.currentTimeMillis) : yield* pass(given)
