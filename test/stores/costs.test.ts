@@ -125,7 +125,7 @@ it.effect(
           listing: yield* visited(Runs.list({ workflow: "Other", limit: 50 })),
           backlog: yield* visited(TaskList.describe("default")),
           afterDeath: yield* visited(Effect.andThen(store.commit([deadWorker]), store.overdue("w", yield* now, 9)))
-        }).toEqual({ listing: 1, backlog: 6, afterDeath: 7 })
+        }).toEqual({ listing: 1, backlog: 10, afterDeath: 9 })
       })
       yield* onJumpingClock(Effect.provideServiceEffect(test, Engine, makeEngine(store)))
     })

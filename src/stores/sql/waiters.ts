@@ -65,6 +65,13 @@ export const waiting = (dialect: Dialect, waiter: Waiter): Fragment => {
   }
 }
 
+/**
+ * The SQL condition that a run is in one of the `queues`, a SELECT of ids. Given `IN`, PostgreSQL may join afterwards, and
+ * read the whole index first: 100,000 sleeping runs then cost 3 ms.
+ */
+export const inQueues = ({ isServer, sql }: Dialect, queues: Fragment): Fragment =>
+  isServer ? sql`queue = ANY (ARRAY(${queues}))` : sql`queue IN (${queues})`
+
 /** Some columns of the runs of a task list that are due, as a SELECT. It reads no run that is due later. */
 export const selectDueRuns = (dialect: Dialect, columns: string, taskList: string, now: number): Fragment => {
   const { sql, table } = dialect
@@ -74,7 +81,7 @@ export const selectDueRuns = (dialect: Dialect, columns: string, taskList: strin
   const withKey = sql.literal(dialect.isServer ? "" : "INDEXED BY runs_with_key")
   const byIndex = ["is_new = 0", "is_new = 1"].flatMap((isNew) => {
     const select = sql`SELECT ${sql.literal(columns)} FROM ${table("runs")}`
-    const isDue = sql`queue IN (${queues}) AND ${sql.literal(isNew)} AND wake_at <= ${now}
+    const isDue = sql`${inQueues(dialect, queues)} AND ${sql.literal(isNew)} AND wake_at <= ${now}
       AND coalesce(claimed_until <= ${now}, true)`
     return [sql`${select} WHERE ${isDue} AND fairness = 0`, sql`${select} ${withKey} WHERE ${isDue} AND fairness <> 0`]
   })
