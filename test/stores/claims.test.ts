@@ -10,44 +10,11 @@ import { entriesRead, rowsVisited } from "../support/counted.ts"
 import { folderWith } from "../support/files.ts"
 import { connectTo } from "../support/hosted.ts"
 import { newSchema, stores } from "../support/stores.ts"
+import * as Writes from "../support/writes.ts"
 
 const owner = { worker: "a", token: "a1" }
-const run = {
-  ...{ key: "r", id: "r", workflow: "Flow", taskList: "list", status: "running", startedAt: 0 },
-  ...{
-    deadline: null,
-    endedAt: null,
-    detail: null,
-    takeovers: 0,
-    parent: null,
-    job: false,
-    isOrphaned: false,
-    priority: 3,
-    fairness: 0,
-    failure: null
-  }
-}
-const create = {
-  ...{ _tag: "CreateRun", run, event: "start", claim: owner, wakeAt: null },
-  ...{ replaces: null, parentToken: null, needsSlot: false, message: null }
-}
-const advance = (fields) => ({
-  ...{
-    _tag: "AdvanceRun",
-    key: "r",
-    taskList: "list",
-    ...owner,
-    at: 0,
-    position: 1,
-    events: [],
-    read: [],
-    readBefore: 0,
-    wakeAt: null
-  },
-  ...{ addTasks: [], removeTasks: [], cancelTasks: [], hastenTasks: [], outbox: [] },
-  ...{ seen: null, closeInbox: false, takeovers: null },
-  ...{ forget: false, release: false, parked: null, ending: null, ...fields }
-})
+const create = Writes.create("r", { claim: owner, wakeAt: null })
+const advance = (fields) => Writes.advance("r", { ...owner, seen: null, takeovers: null, ...fields })
 const task = (id, limit, fields) => ({
   ...{
     run: "r",

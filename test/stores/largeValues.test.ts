@@ -7,6 +7,7 @@ import { claimedMessages, pageBytes } from "../../src/runtime/engine/store/Store
 import { withEncryption } from "../../src/stores/withEncryption.ts"
 import { encryption } from "../fixtures/features.ts"
 import { stores } from "../support/stores.ts"
+import * as Writes from "../support/writes.ts"
 
 const mebibyte = 2 ** 20
 const jsonOf = (bytes) => JSON.stringify({ value: "\\".repeat(bytes / 2 - 6) })
@@ -14,37 +15,8 @@ const large = jsonOf(2 * mebibyte)
 const range = (count) => Array.from({ length: count }, (_, index) => index)
 const owner = { worker: "gone", token: "one" }
 
-const create = (key, claim = owner) => ({
-  ...{
-    _tag: "CreateRun",
-    event: "{}",
-    claim,
-    wakeAt: claim ? null : 0,
-    replaces: null,
-    parentToken: null,
-    needsSlot: false,
-    message: null
-  },
-  run: {
-    ...{ key, id: key, workflow: "Flow", taskList: "list", status: "running", startedAt: 0, deadline: null },
-    ...{
-      endedAt: null,
-      detail: null,
-      takeovers: 0,
-      parent: null,
-      job: false,
-      isOrphaned: false,
-      priority: 3,
-      fairness: 0,
-      failure: null
-    }
-  }
-})
-const advance = (key, fields) => ({
-  ...{ _tag: "AdvanceRun", key, taskList: "list", ...owner, at: 0, position: 1, events: [], read: [], readBefore: 0 },
-  ...{ wakeAt: null, addTasks: [], removeTasks: [], cancelTasks: [], hastenTasks: [], outbox: [], seen: 0 },
-  ...{ closeInbox: false, takeovers: 0, forget: false, release: false, parked: null, ending: null, ...fields }
-})
+const create = (key, claim = owner) => ({ ...Writes.create(key, { claim, wakeAt: claim ? null : 0 }), event: "{}" })
+const advance = (key, fields) => Writes.advance(key, { ...owner, seen: 0, ...fields })
 const task = (id, fields) => ({
   ...{
     run: "r",

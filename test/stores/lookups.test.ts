@@ -5,34 +5,9 @@ import { batchedLookups } from "../../src/stores/sql/lookups.ts"
 import { makeSqlStore } from "../../src/stores/sql/store.ts"
 import { upTo } from "../support/backlog.ts"
 import { newSchema } from "../support/stores.ts"
+import * as Writes from "../support/writes.ts"
 
-const create = (n) => ({
-  ...{
-    _tag: "CreateRun",
-    event: "start",
-    claim: null,
-    wakeAt: null,
-    replaces: null,
-    parentToken: null,
-    needsSlot: false,
-    message: null
-  },
-  run: {
-    ...{ key: `key ${n}`, id: `"id", ${n}`, workflow: "Flow", taskList: "list", status: "running", startedAt: 0 },
-    ...{
-      deadline: null,
-      endedAt: null,
-      detail: null,
-      takeovers: 0,
-      parent: null,
-      job: false,
-      isOrphaned: false,
-      priority: 3,
-      fairness: 0,
-      failure: null
-    }
-  }
-})
+const create = (n) => Writes.create(`key ${n}`, { id: `"id", ${n}`, wakeAt: null })
 
 const open = () =>
   openPostgres({ connection: { url: Redacted.make(inject("postgresUrl")) }, schema: newSchema(), timeout: 30_000 })
