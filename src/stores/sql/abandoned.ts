@@ -3,18 +3,21 @@
 import * as Effect from "effect/Effect"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import type { Dialect } from "./Dialect.ts"
+import { prepare } from "./prepared.ts"
 import { earliest } from "./rows.ts"
-import { byUnique, texts } from "./selects.ts"
+import { byUnique, isGone, texts } from "./selects.ts"
 import { inQueues } from "./waiters.ts"
 
 /** Makes the new runs of dead workers due when their claims end. No index finds them, so this reads every new run. */
 export const requeueAbandoned = Effect.fnUntraced(function* (dialect: Dialect): Effect.fn.Return<void, StoreError> {
-  const { now, skipLocked, sql, table } = dialect
-  const { runs } = yield* dialect.read({
-    runs: sql<{ key: string; claimed_until: number }>`SELECT key, claimed_until FROM ${table("runs")} AS run
+  const { skipLocked, sql, table } = dialect
+  const select = prepare<void, { key: string; claimed_until: number }>(
+    dialect,
+    sql`SELECT key, claimed_until FROM ${table("runs")} AS run
       WHERE ${inQueues(dialect, sql`SELECT id FROM ${table("queues")}`)} AND is_new = 1 AND wake_at IS NOT NULL
-        AND claimed_until IS NOT NULL AND NOT EXISTS (SELECT 1 FROM ${table("workers")} WHERE id = run.worker AND lease_ends_at > ${now()})`
-  })
+        AND claimed_until IS NOT NULL AND ${isGone(dialect, "run.worker")}`
+  )
+  const { runs } = yield* dialect.read({ runs: select() })
   const at = earliest(runs.map((run) => run.claimed_until))
   if (at === null) return
   const keys = runs.map(({ key }) => key)

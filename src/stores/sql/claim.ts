@@ -190,7 +190,8 @@ export const claim = Effect.fnUntraced(function* (
   const withSlots = tasks.length + Arr.countBy(runs, ({ hasSlot }) => hasSlot)
   const hasMissed =
     withSlots < choice.forSlots.length || tasks.length + runs.length < withSlots + choice.withoutSlots.length
-  const isOverBudget = hasMissed && tasks.reduce((sum, { size }) => sum + size, 0) >= maxBytes
+  // The budget of bytes or a reused survey explains a miss as well as a lock does, and then there is nothing to wait for.
+  const mayBeLocked = recent === undefined && tasks.reduce((sum, { size }) => sum + size, 0) < maxBytes
   if (hasMissed) surveys.drop()
   return {
     runs,
@@ -200,7 +201,7 @@ export const claim = Effect.fnUntraced(function* (
       nextDueAt,
       nextUnderLimits,
       choice.nextDueAt === Infinity ? null : choice.nextDueAt,
-      isOverBudget || (hasMissed && recent) ? now : hasMissed ? now + recheckAfter : null
+      hasMissed ? now + (mayBeLocked ? recheckAfter : 0) : null
     ])
   }
 })

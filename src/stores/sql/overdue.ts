@@ -6,7 +6,7 @@ import { requeueAbandoned } from "./abandoned.ts"
 import type { Dialect } from "./Dialect.ts"
 import { withinBytes } from "./pages.ts"
 import { earliest, type RunRecord, type TaskRecord, toRun, toTask, toWorker, type WorkerRecord } from "./rows.ts"
-import { texts } from "./selects.ts"
+import { isGone, texts } from "./selects.ts"
 import { memoize } from "effect/Function"
 import { late, leaseTime, prepare } from "./prepared.ts"
 
@@ -23,8 +23,6 @@ const statementsOf = memoize((dialect: Dialect) => {
   const { sql, table } = dialect
   const [runs, tasks] = [table("runs"), table("tasks")]
   const [worker, now, limit] = [0, 1, 2].map((index) => late<Asked>((asked) => asked[index]))
-  const isGone = (id: string): Fragment =>
-    sql`NOT EXISTS (SELECT 1 FROM ${table("workers")} WHERE id = ${sql.literal(id)} AND lease_ends_at > ${leaseTime(dialect)})`
   const of = <Row extends object>(statement: Fragment) => prepare<Asked, Row>(dialect, statement)
   /** The first tasks that meet a condition, in the order of the index that serves it. */
   const firstTasks = (condition: Fragment, column: string, bytes: number) => {
@@ -35,9 +33,13 @@ const statementsOf = memoize((dialect: Dialect) => {
       (SELECT run, id ${withinBytes(dialect, sized, sql`${order}, run, id`, bytes)}) ORDER BY ${order}, run, id`)
   }
   return {
-    lost: firstTasks(sql`worker IS NOT NULL AND (deadline <= ${now} OR ${isGone("task.worker")})`, "worker", lostBytes),
+    lost: firstTasks(
+      sql`worker IS NOT NULL AND (deadline <= ${now} OR ${isGone(dialect, "task.worker")})`,
+      "worker",
+      lostBytes
+    ),
     stranded: firstTasks(
-      sql`worker IS NULL AND pin IS NOT NULL AND (deadline IS NULL OR deadline > ${now}) AND ${isGone("task.pin")}`,
+      sql`worker IS NULL AND pin IS NOT NULL AND (deadline IS NULL OR deadline > ${now}) AND ${isGone(dialect, "task.pin")}`,
       "pin",
       pageBytes
     ),

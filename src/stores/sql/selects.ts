@@ -2,7 +2,7 @@
 import type { Fragment } from "effect/sql/Statement"
 import { type AnyColumns, type Columns, text } from "./columns.ts"
 import type { Dialect } from "./Dialect.ts"
-import { late, type Late } from "./prepared.ts"
+import { late, type Late, leaseTime } from "./prepared.ts"
 
 /** The names of columns, with commas between them. */
 export const columnList = ({ sql }: Dialect, columns: AnyColumns): Fragment =>
@@ -112,6 +112,11 @@ export const byUnique = (dialect: Dialect, column: "key" | "id", values: Fragmen
  * that index. With stale statistics PostgreSQL read all of it: 1,514 entries instead of 7 for each of 7,200 jobs.
  */
 export const waitsOnTaskList = "worker IS NULL AND cancelled + 0 = 0"
+
+/** The SQL condition that the worker whose id is in a column holds no lease, for a prepared statement. */
+export const isGone = (dialect: Dialect, column: string): Fragment =>
+  dialect.sql`NOT EXISTS (SELECT 1 FROM ${dialect.table("workers")}
+    WHERE id = ${dialect.sql.literal(column)} AND lease_ends_at > ${leaseTime(dialect)})`
 
 /** A run's `keptUntil`. A query must spell it so to use the index `runs_kept`. */
 export const keptUntilColumn = "(ended_at + CASE WHEN status = 'succeeded' THEN keep_succeeded ELSE keep_failed END)"

@@ -403,7 +403,6 @@ export class OwnedRun {
   #finish(state: FinalState): Effect.Effect<void> {
     this.#state = state
     this.#trial?.end()
-    // The cache's Map keeps this object alive for a while after it is deleted, so the large execution is dropped now.
     this.execution.drop()
     this.#owner.onUnloaded(this)
     for (const { onAnswer } of this.#inputs.splice(0)) onAnswer?.(false)
