@@ -70,6 +70,16 @@ const storeReports = (dialect: Dialect): Fragment => {
 }
 
 /**
+ * The SQL condition that the id of the new run `given` is taken. A generated id is the run's key, and is not looked up if it
+ * is beyond every stored key. The unique index on ids catches what this misses.
+ */
+const isTaken = (dialect: Dialect): Fragment => {
+  const { sql, table } = dialect
+  return sql`((id <> key OR key <= (SELECT max(key) FROM ${table("runs")}))
+    AND EXISTS (SELECT 1 FROM ${table("runs")} WHERE ${isNamed(dialect, "id", sql`given.id`)} OFFSET 0))`
+}
+
+/**
  * `missed` has the runs that differ from their assumed state, the new runs whose ids are taken, and the runs that may
  * match a hook. Each write skips the rows whose first column is among those keys.
  */
@@ -89,8 +99,7 @@ const statementFor = (dialect: Dialect, { parts, reports }: Plain): Fragment => 
         OR (given.token IS NOT NULL AND ${sql.literal(`${checkedOf("run")} IS DISTINCT FROM ${checkedOf("given")}`)})
       UNION ALL
       SELECT given.key FROM (${rowsAsSelect(dialect, unique, (plain: Plain) => plain.created)}) AS given
-      WHERE ${lacksKey(dialect)} OR EXISTS (SELECT 1 FROM ${table("runs")} WHERE ${isNamed(dialect, "id", sql`given.id`)} OFFSET 0)
-        OR ${hooksSuccessOf(dialect, "given.ended")}),
+      WHERE ${lacksKey(dialect)} OR ${isTaken(dialect)} OR ${hooksSuccessOf(dialect, "given.ended")}),
     ${sql.csv([...writes, reports.length > 0 ? storeReports(dialect) : noReports])}
     SELECT CAST((SELECT json_agg(key) FROM missed) AS text) AS missed,
       CAST((SELECT json_agg(json_build_array(numbers, task_list, worker)) FROM woken) AS text) AS posted`

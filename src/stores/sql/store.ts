@@ -81,11 +81,10 @@ export const makeSqlStore = (dialect: Dialect): Store => {
     convert: (row: Row) => A
   ): Effect.Effect<Array<A>, StoreError> =>
     Effect.map(dialect.read({ rows: statement }), ({ rows }) => (rows as ReadonlyArray<Row>).map(convert))
-  const named = (column: "key" | "id"): Fragment => byUnique(dialect, column, texts(dialect, identity<Texts>))
   const byKey = <Row extends object, A>(columns: Fragment, condition: Fragment, convert: (row: Row) => A) => {
     const statement = prepare<Texts, Row & { key: string }>(
       dialect,
-      sql`SELECT key, ${columns} ${named("key")} WHERE ${condition}`
+      sql`SELECT key, ${columns} ${byUnique(dialect, "key", texts(dialect, identity<Texts>))} WHERE ${condition}`
     )
     return (keys: Texts): Effect.Effect<Map<string, A>, StoreError> =>
       Effect.map(
