@@ -1,7 +1,9 @@
 import { expect, inject, it } from "@effect/vitest"
 import { Deferred, Effect, Fiber, Redacted } from "effect"
 import { openPostgres } from "../../src/stores/dialects/postgres.ts"
+import { float, integer, text } from "../../src/stores/sql/columns.ts"
 import { batchedLookups } from "../../src/stores/sql/lookups.ts"
+import { rowsAsSelect } from "../../src/stores/sql/selects.ts"
 import { makeSqlStore } from "../../src/stores/sql/store.ts"
 import { upTo } from "../support/backlog.ts"
 import { newSchema } from "../support/stores.ts"
@@ -55,5 +57,18 @@ it.live("a shared query is interrupted once all its callers have been, and no so
     yield* Effect.andThen(Fiber.interrupt(a), Effect.yieldNow)
     expect(yield* Deferred.isDone(stopped)).toBe(false)
     yield* Effect.andThen(Fiber.interrupt(b), Deferred.await(stopped))
+  })
+)
+
+it.live("PostgreSQL gets back every row that it is sent, whichever columns the rows share", () =>
+  Effect.gen(function* () {
+    const dialect = yield* open()
+    const columns = { name: text(({ name }) => name), count: integer(({ count }) => count), at: float(({ at }) => at) }
+    const kinds = [null, "a"].flatMap((name) =>
+      [null, 0].flatMap((count) => [null, 1.5].map((at) => ({ name, count, at })))
+    )
+    const sets = [[], ...kinds.flatMap((first) => [[first], ...kinds.map((last) => [first, first, last])])]
+    for (const rows of sets)
+      expect((yield* dialect.read({ back: dialect.sql`${rowsAsSelect(dialect, columns, rows)}` })).back).toEqual(rows)
   })
 )

@@ -1,23 +1,21 @@
 import * as PgClient from "@effect/sql-pg/PgClient"
-import * as PgTypes from "@effect/sql-pg/PgTypes"
 import * as Clock from "effect/Clock"
 import { standsStill } from "../../internal/duration.ts"
 import * as Effect from "effect/Effect"
 import * as Reactivity from "effect/reactivity/Reactivity"
-import * as Result from "effect/Result"
 import type * as Scope from "effect/Scope"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
 import { formatMillis } from "../../internal/duration.ts"
 import { StoreError } from "../../runtime/model/WorkflowError.ts"
-import type { Columns } from "../sql/columns.ts"
-import { byName, type Dialect, type RowSet } from "../sql/Dialect.ts"
+import { byName, type Dialect } from "../sql/Dialect.ts"
 import { currentName } from "../sql/formats.ts"
 import type { Opening } from "../sql/migrations.ts"
 import type { Query } from "../sql/prepared.ts"
 import { eraseReplaced } from "./postgresErasure.ts"
 import { explain, isConflict } from "./postgresErrors.ts"
 import { makeNotices } from "./postgresNotices.ts"
+import { asArrays } from "./postgresRows.ts"
 import { prepareSchema } from "./postgresSchema.ts"
 import { makeSessions, type Session } from "./postgresSessions.ts"
 
@@ -36,22 +34,6 @@ export interface PostgresSettings extends Opening {
 /** A client connects only when it runs a statement itself. */
 const makeClient = (connection: PgClient.PgPoolConfig): Effect.Effect<SqlClient, SqlError, Scope.Scope> =>
   Effect.provideServiceEffect(PgClient.make({ ...connection, prepare: false }), Reactivity.Reactivity, Reactivity.make)
-
-const oids = { text: PgTypes.OID.text, integer: PgTypes.OID.int4, "double precision": PgTypes.OID.float8 }
-
-/**
- * Sends rows as one binary array for each column, which the server need not parse. Most columns of a batch are all null.
- * Their arrays are left empty, because a SELECT pads its shorter arrays with nulls. The first array is always sent in full,
- * because it sets the number of rows.
- */
-const asArrays = <Row>(sql: SqlClient, columns: Columns<Row>): RowSet<Row> => ({
-  encoders: Object.values(columns).map(({ from, type }, index) => (rows) => {
-    const isNull = index > 0 && rows.every((row) => from(row) === null)
-    return Result.getOrThrow(PgTypes.array(isNull ? [] : rows.map((row) => from(row)), oids[type]))
-  }),
-  select: (arrays) =>
-    sql`SELECT ${sql.csv(Object.keys(columns).map((name, at) => sql`unnest(${arrays[at]}) AS ${sql.literal(name)}`))}`
-})
 
 /** Connects, and creates or migrates the schema. A transaction takes at most two round trips: its reads, and its writes. */
 export const openPostgres = Effect.fnUntraced(function* (

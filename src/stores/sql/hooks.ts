@@ -27,10 +27,15 @@ interface HookOrLabel {
   readonly value: string
 }
 
-/** The SQL condition that a hook may match a success of this workflow. It is false if the workflow is `NULL`. */
-export const hooksSuccessOf = ({ sql, table }: Dialect, workflow: string): Fragment =>
-  sql`(${sql.literal(workflow)} IS NOT NULL AND EXISTS (SELECT 1 FROM ${table("hooks")} AS hook
-    WHERE on_success = 1 AND retired = 0 AND (hook.workflow IS NULL OR hook.workflow = ${sql.literal(workflow)})))`
+/**
+ * The SQL condition that a hook may match a success of this workflow. It is false if the workflow is `NULL`. The hooks are
+ * read once for a statement, and not for each run.
+ */
+export const hooksSuccessOf = ({ sql, table }: Dialect, workflow: string): Fragment => {
+  const hooked = sql`SELECT hook.workflow FROM ${table("hooks")} AS hook WHERE on_success = 1 AND retired = 0`
+  return sql`(${sql.literal(workflow)} IS NOT NULL
+    AND (EXISTS (${hooked} AND hook.workflow IS NULL) OR ${sql.literal(workflow)} IN (${hooked})))`
+}
 
 /** What a commit reads for hooks, once it has locked its runs. */
 export const hookReads = memoize((dialect: Dialect) => {
