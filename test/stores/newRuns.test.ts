@@ -127,11 +127,11 @@ describe("a backlog of jobs", () => {
   const test = (name, body) => it.effect(name, () => Effect.flatMap(open, (parts) => Effect.gen(() => body(parts))))
   const urgent = newJob("urgent", { priority: 1 })
 
-  test("is surveyed once for the claims of 20 ms, though jobs end meanwhile", function* ({ seen, store }) {
+  test("is surveyed once for the claims of 100 ms, though jobs end meanwhile", function* ({ seen, store }) {
     yield* store.commit([advance("job 000", { ending: { status: "succeeded", outcome: "done" } })])
-    expect(yield* keysAt(store, a, 119)).toEqual(["job 002", "job 003"])
+    expect(yield* keysAt(store, a, 199)).toEqual(["job 002", "job 003"])
     expect(seen.surveys).toBe(1)
-    expect(yield* keysAt(store, a, 120)).toEqual(["job 004", "job 005"])
+    expect(yield* keysAt(store, a, 200)).toEqual(["job 004", "job 005"])
     expect(seen.surveys).toBe(2)
   })
 
@@ -146,10 +146,10 @@ describe("a backlog of jobs", () => {
     expect(yield* keysAt(store, a, 100, 1)).toEqual(["urgent"])
   })
 
-  test("holds up a due run whose notice is lost for at most 20 ms", function* ({ other, store }) {
+  test("holds up a due run whose notice is lost for at most 100 ms", function* ({ other, store }) {
     yield* other.commit([create("woken")])
-    expect(yield* claimAt(store, a, 105, 1)).toMatchObject({ runs: [{ run: { key: "job 002" } }], nextDueAt: 120 })
-    expect(yield* keysAt(store, a, 120, 1)).toEqual(["job 003", "woken"])
+    expect(yield* claimAt(store, a, 105, 1)).toMatchObject({ runs: [{ run: { key: "job 002" } }], nextDueAt: 200 })
+    expect(yield* keysAt(store, a, 200, 1)).toEqual(["job 003", "woken"])
   })
 
   test("is surveyed again at once when other workers have emptied it", function* ({ other, store }) {

@@ -7,7 +7,7 @@ import type { ClaimRequest } from "../../runtime/engine/store/Store.ts"
 import type { Write } from "../../runtime/engine/store/writes.ts"
 
 /** The most milliseconds for which a survey is used. Work whose notice is lost may be overtaken for so long. */
-const maxAge = 20
+const maxAge = 100
 
 /** The first due rows of a worker's queues, and when the next row becomes due. */
 export interface Survey {
