@@ -121,8 +121,8 @@ const requestBy = Effect.fnUntraced(function* (definition: PublishedDefinition, 
     definition.secrets.map((part) => [part, { ...secretJson, declaresSecret: () => true }])
   )
   const startable = { name, taskList, timeout, ...inherited, payload: anyJson, ...codecs }
-  const request = yield* toStartRequest(startable, wanted.payload, options)
-  return job ? { ...request, job: { ...job, ...(limit && { limit }) } } : request
+  const asJob = job && { job: { ...job, ...(limit && { limit }) } }
+  return yield* toStartRequest({ ...startable, ...asJob }, wanted.payload, options)
 })
 
 /**

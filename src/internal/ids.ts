@@ -24,7 +24,8 @@ const draw = (context: Context.Context<never>, digits: number): number =>
 export const uniqueId = (context: Context.Context<never>, rank = draw(context, 6)): string => {
   const time = idsFrom(Context.get(context, Clock.Clock).currentTimeMillisUnsafe())
   const order = hex(rank % 16 ** 6, 6)
-  return `${time}-7${order.slice(0, 3)}-8${order.slice(3)}-${hex(draw(context, 12), 12)}`
+  // A template would give a rope, which every Map and every write would have to flatten.
+  return [time, `7${order.slice(0, 3)}`, `8${order.slice(3)}`, hex(draw(context, 12), 12)].join("-")
 }
 
 const encoder = new TextEncoder()

@@ -320,9 +320,9 @@ export const make = <
         valueReasons,
         CurrentRun.use((run) =>
           run.workflow === name
-            ? Effect.flatMap(encodeFor(run.id, "payload", { payload: definition.payload }, payload), ({ json }) =>
-                run.continueAsNew(json)
-              )
+            ? Effect.withFiber(({ context }) =>
+                encodeFor(context, run.id, "payload", { payload: definition.payload }, payload, ({ json }) => json)
+              ).pipe(Effect.flatMap((json) => run.continueAsNew(json)))
             : ofAnother(definition, run)
         )
       ),

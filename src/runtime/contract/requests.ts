@@ -1,7 +1,7 @@
 // Checks and encodes what a caller asks of a run.
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import { constFalse } from "effect/Function"
+import { constFalse, memoize } from "effect/Function"
 import * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
 import { checkName, nameProblem } from "../../internal/checks.ts"
@@ -17,7 +17,7 @@ import { isBuiltIn } from "../model/builtIn.ts"
 import type { Codec, Encoded } from "../model/codec.ts"
 import { CurrentRun, rulesIn, type UpdateDefinition } from "../model/CurrentRun.ts"
 import { checkDebounce, type Debounce } from "../model/debounce.ts"
-import type { Settings, WorkflowDefinition } from "../model/definition.ts"
+import type { ActivityDefinition, Settings, WorkflowDefinition } from "../model/definition.ts"
 import { currentRules } from "../model/formats/rules.ts"
 import { IfExists } from "../model/history.ts"
 import { inheritedHooks } from "../model/hook.ts"
@@ -91,23 +91,24 @@ export const unknownIn = (
 ): WorkflowError | undefined =>
   message !== undefined && rulesIn(context).checksRequests ? refuse(id, { _tag: "Invalid", message }) : undefined
 
-/** The value of a request as JSON, or the error that says why the request must not be made. */
-export const encodeFor = (
+/** Makes a request from its value as JSON, or fails with the reason why the request must not be made. */
+export const encodeFor = <A>(
+  context: Context.Context<never>,
   id: string,
   what: "payload" | "signal",
   codecs: Replies & { readonly payload: Codec },
-  value: unknown
-): Effect.Effect<Encoded, WorkflowError> =>
-  Effect.withFiber((fiber) => {
-    const writer = writerIn(fiber.context)
-    const encoded = toEncoded(codecs.payload, value, writer)
-    if (Result.isFailure(encoded)) return refuse(id, codecErrorReason(what, encoded.failure))
-    const message = requestProblem(what, encoded.success.json, codecs, writer)
-    if (message !== undefined) return refuse(id, { _tag: "Invalid", message })
-    // The outbox takes the engine's place as a body does, and belongs in a transaction.
-    const accepted = Effect.succeed(encoded.success)
-    return fiber.getRef(ChildStarter) === undefined ? outsideTransaction(id, accepted) : accepted
-  })
+  value: unknown,
+  toRequest: (encoded: Encoded) => A
+): Effect.Effect<A, WorkflowError> => {
+  const writer = writerIn(context)
+  const encoded = toEncoded(codecs.payload, value, writer)
+  if (Result.isFailure(encoded)) return refuse(id, codecErrorReason(what, encoded.failure))
+  const message = requestProblem(what, encoded.success.json, codecs, writer)
+  if (message !== undefined) return refuse(id, { _tag: "Invalid", message })
+  const accepted = Effect.succeed(toRequest(encoded.success))
+  // The outbox takes the engine's place as a body does, and belongs in a transaction.
+  return Context.get(context, ChildStarter) === undefined ? outsideTransaction(id, accepted) : accepted
+}
 
 /** The part of a definition that a start needs. */
 export type StartDefaults = Pick<
@@ -115,6 +116,7 @@ export type StartDefaults = Pick<
   "name" | "payload" | "taskList" | "timeout" | "priority" | "fairness" | "retention"
 > &
   Pick<RunOptions, "labels"> &
+  Pick<StartRequest, "job"> &
   Replies
 
 /**
@@ -151,11 +153,12 @@ const toStartSettings = (
     timeout: timeout === undefined ? definition.timeout : positiveMillis("timeout", timeout),
     delay: delay === undefined ? 0 : Math.min(millisOrZero("delay", delay), Number.MAX_SAFE_INTEGER),
     ifExists,
-    ...debounceOf(options),
-    ...(options.inOrder !== undefined && { inOrder: checkInOrder(options.inOrder) }),
-    ...(definition.retention && { retention: definition.retention }),
     detached: Boolean(detached),
     onParentEnd,
+    ...debounceOf(options),
+    ...(options.inOrder !== undefined && { inOrder: checkInOrder(options.inOrder) }),
+    ...(definition.job && { job: definition.job }),
+    ...(definition.retention && { retention: definition.retention }),
     ...checkPrecedence(inherit(options, definition)),
     ...(labels && { labels: checkLabels(labels) })
   }
@@ -164,24 +167,39 @@ const toStartSettings = (
 const debouncedChild =
   "a body cannot debounce, because a child belongs to one parent. Make the start in an activity's handler."
 
-/** Applies a workflow's defaults. Options may come from data, so an invalid one is a failure and not a defect. */
+/**
+ * Checks the values of a start's options, applies the defaults, and encodes the payload. Options may come from data, so an
+ * invalid one is a failure and not a defect.
+ */
+const checkStart = (
+  context: Context.Context<never>,
+  definition: StartDefaults,
+  input: unknown,
+  options: StartOptions
+): Effect.Effect<StartRequest, WorkflowError> => {
+  const id = options.id ?? definition.name
+  if (options.debounce !== undefined && Context.getOrUndefined(context, CurrentRun) !== undefined)
+    return refuse(id, { _tag: "Invalid", message: debouncedChild })
+  const settings = Result.try(() => toStartSettings(definition, options, inheritedHooks(context)))
+  if (Result.isFailure(settings)) return refuse(id, { _tag: "Invalid", message: messageOf(settings.failure) })
+  return encodeFor(context, id, "payload", definition, input, ({ json, matches }) => ({
+    ...settings.success,
+    payload: json,
+    matches
+  }))
+}
+
+/** The request to start a workflow. */
 export const toStartRequest = (
   definition: StartDefaults,
   input: unknown,
   options: StartOptions = {}
 ): Effect.Effect<StartRequest, WorkflowError> =>
-  Effect.withFiber(({ context }) => {
-    const id = options.id ?? definition.name
-    const unknown = unknownIn(context, id, optionsProblem("a start", options, startOptionNames))
-    if (unknown !== undefined) return unknown
-    if (options.debounce !== undefined && Context.getOrUndefined(context, CurrentRun) !== undefined)
-      return refuse(id, { _tag: "Invalid", message: debouncedChild })
-    const settings = Result.try(() => toStartSettings(definition, options, inheritedHooks(context)))
-    if (Result.isFailure(settings)) return refuse(id, { _tag: "Invalid", message: messageOf(settings.failure) })
-    return Effect.map(encodeFor(id, "payload", definition, input), ({ json, matches }) =>
-      Object.assign(settings.success, { payload: json, matches })
-    )
-  })
+  Effect.withFiber(
+    ({ context }) =>
+      unknownIn(context, options.id ?? definition.name, optionsProblem("a start", options, startOptionNames)) ??
+      checkStart(context, definition, input, options)
+  )
 
 /** What a job keeps of its call's settings. Throws a `RangeError` on an invalid option. */
 export const toJobSettings = (settings: Settings): JobSettings => {
@@ -198,6 +216,14 @@ export const toJobSettings = (settings: Settings): JobSettings => {
   }
 }
 
+const toJobDefaults = (definition: ActivityDefinition, settings: Settings): StartDefaults => {
+  const { fairness, priority, taskList } = settings
+  return { ...definition, taskList, priority, fairness, timeout: Infinity, job: toJobSettings(settings) }
+}
+
+/** Most jobs keep all the settings of their activity. */
+const ownJobDefaults = memoize((definition: ActivityDefinition) => toJobDefaults(definition, definition.settings))
+
 /** `toStartRequest` for a job. */
 export const toJobRequest = (
   { definition, settingsOf }: Defined,
@@ -208,18 +234,14 @@ export const toJobRequest = (
     const { debounce, delay, detached, id, ifExists, inOrder, labels, onParentEnd } = options
     const unknown = unknownIn(context, id ?? definition.name, callOptionsProblem("a job", options, jobOptionNames))
     if (unknown !== undefined) return unknown
-    const checked = Result.try(() => {
+    const defaults = Result.try(() => {
       const settings = settingsOf(input, options, false)
-      return [settings, toJobSettings(settings)] as const
+      return settings === definition.settings ? ownJobDefaults(definition) : toJobDefaults(definition, settings)
     })
-    if (Result.isFailure(checked))
-      return refuse(id ?? definition.name, { _tag: "Invalid", message: messageOf(checked.failure) })
-    const [{ fairness, priority, taskList }, job] = checked.success
-    const startable = { ...definition, taskList, priority, fairness, timeout: Infinity }
-    return Effect.map(
-      toStartRequest(startable, input, { debounce, delay, detached, id, ifExists, inOrder, labels, onParentEnd }),
-      (run) => Object.assign(run, { job })
-    )
+    if (Result.isFailure(defaults))
+      return refuse(id ?? definition.name, { _tag: "Invalid", message: messageOf(defaults.failure) })
+    const ofRun = { debounce, delay, detached, id, ifExists, inOrder, labels, onParentEnd }
+    return checkStart(context, defaults.success, input, ofRun)
   })
 
 /** Encodes a request to an update. Without a key, the request never counts as a repeat. */
@@ -234,7 +256,7 @@ export const toUpdateRequest = (
       unknownIn(context, to, optionsProblem("a request", options, sendOptionNames)) ??
       invalid(to, "its id", to) ??
       invalid(to, "the key of a request", options.key) ??
-      Effect.map(encodeFor(to, "payload", update, value), ({ json }) => ({
+      encodeFor(context, to, "payload", update, value, ({ json }) => ({
         to,
         update: update.name,
         value: json,
@@ -255,7 +277,7 @@ export const toSignalRequest = (
       unknownIn(context, to, optionsProblem("a signal", options, sendOptionNames)) ??
       invalid(to, "its id", to ?? "") ??
       invalid(to, "the signal's key", options.key) ??
-      Effect.map(encodeFor(to, "signal", { payload: signal[encoderKey] }, input), ({ json, matches }) => ({
+      encodeFor(context, to, "signal", { payload: signal[encoderKey] }, input, ({ json, matches }) => ({
         to,
         signal: signal.name,
         value: json,

@@ -2,6 +2,7 @@
 /// <reference path="../../index.ts" preserve="true" />
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
 import * as References from "effect/References"
 import type * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
@@ -201,17 +202,28 @@ export interface Starter<_Fix = "provide an engine, such as Sqlite.layer"> exten
 export const useStarter = <A, E>(use: (starter: StarterService) => Effect.Effect<A, E>): Effect.Effect<A, E, Starter> =>
   Effect.withFiber((fiber) => use(fiber.getRef(ChildStarter) ?? Context.getUnsafe(fiber.context, Engine)))
 
+const exportsSpans = (fiber: Fiber.Fiber<unknown, unknown>): boolean =>
+  fiber.getRef(Tracer.Tracer) !== Tracer.nativeTracer && fiber.getRef(References.TracerEnabled)
+
 /** Starts a run in a span that all its later spans descend from. With no exporter there is no span, and nothing to store. */
 export const traced = <A, E, R>(
   { id, labels, workflow }: Pick<StartRequest, "id" | "labels" | "workflow">,
   start: (trace: Trace | undefined) => Effect.Effect<A, E, R>
 ): Effect.Effect<A, E, R> =>
   Effect.withFiber((fiber) =>
-    fiber.getRef(Tracer.Tracer) === Tracer.nativeTracer || !fiber.getRef(References.TracerEnabled)
+    !exportsSpans(fiber)
       ? start(undefined)
       : Effect.useSpan(
           workflow,
           { kind: "producer", attributes: { ...labels, ...(id !== undefined && { "pulse.run": id }) } },
           ({ sampled, spanId, traceId }) => start({ traceId, spanId, sampled })
         )
+  )
+
+/** `traced` for many starts. Each request gets the trace of a span of its own. */
+export const withTraces = (requests: ReadonlyArray<StartRequest>): Effect.Effect<ReadonlyArray<StartRequest>> =>
+  Effect.withFiber((fiber) =>
+    exportsSpans(fiber)
+      ? Effect.forEach(requests, (request) => traced(request, (trace) => Effect.succeed({ ...request, trace })))
+      : Effect.succeed(requests)
   )

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { positiveMillis } from "../../internal/duration.ts"
-import { traced } from "../contract/service.ts"
+import { traced, withTraces } from "../contract/service.ts"
 import type { EngineWithTime } from "../contract/time.ts"
 import type { StartedRun } from "../model/Starter.ts"
 import type { WorkflowError } from "../model/WorkflowError.ts"
@@ -66,8 +66,7 @@ export const makeEngine = Effect.fnUntraced(function* (
   return {
     start: (asked) => traced(asked, (trace) => provide(Effect.map(start(asked, trace), started))),
     startMany: Effect.fnUntraced(function* (all) {
-      const starts = yield* Effect.forEach(all, (one) => traced(one, (trace) => Effect.succeed([one, trace] as const)))
-      return starts.length === 0 ? [] : (yield* provide(startMany(starts))).map(started)
+      return all.length === 0 ? [] : (yield* provide(startMany(yield* withTraces(all)))).map(started)
     }),
     execute: (asked) => traced(asked, (trace) => provide(execute(asked, trace))),
     attach: (id) => provide(Effect.map(findLatest(id), started)),

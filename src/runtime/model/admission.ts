@@ -35,14 +35,18 @@ const inClear =
 const refuse = (message: string): Result.Result<never, CodecError> =>
   Result.fail({ _tag: "Invalid", message, fitsSchema: true })
 
+/** The closure is made here so that it does not keep the writer alive. */
+const withMatcher = (codec: Codec, value: unknown, json: Schema.Json): Encoded => ({
+  json,
+  matches: (stored) => codec.matches(stored, value, json)
+})
+
 /** Encodes a value that is to be stored, or compared with a stored value. */
 export const toEncoded = (codec: Codec, value: unknown, writer: Writer): Result.Result<Encoded, CodecError> =>
   Result.flatMap(
     Result.orElse(codec.encode(value), (refusal) => asFormat1Stored(codec, value, refusal, writer.allowsInexact)),
     (json) =>
-      holdsSecret(json) && !writer.allowsSecret()
-        ? refuse(inClear)
-        : Result.succeed({ json, matches: (stored) => codec.matches(stored, value, json) })
+      holdsSecret(json) && !writer.allowsSecret() ? refuse(inClear) : Result.succeed(withMatcher(codec, value, json))
   )
 
 /** Refuses JSON that has a secret. */

@@ -22,6 +22,9 @@ export type Submit = (write: Write, onQueued?: () => void) => Effect.Effect<bool
 /** The outcome of one try of a write. */
 export type WriteResult = Exit.Exit<boolean, StoreError>
 
+/** Whether a try has stored its write. */
+export const isAccepted = (result: WriteResult): boolean => Exit.isSuccess(result) && result.value
+
 /** `Submit` for one or more writes, with one fiber for all. */
 export type SubmitAll = (writes: ReadonlyArray<Write>) => Effect.Effect<ReadonlyArray<WriteResult>>
 
@@ -33,11 +36,18 @@ export interface JournalService {
   readonly answers: () => number
 }
 
-interface PendingWrite {
+/** A write that waits for its answer. starting.ts says why this is a class and not a literal. */
+class PendingWrite {
   readonly write: Write
-  readonly resume: (result: WriteResult) => void
   /** Whether the write has a fiber of its own, which goes on as soon as this write is stored. */
   readonly hasOwnFiber: boolean
+  readonly resume: (result: WriteResult) => void
+
+  constructor(write: Write, hasOwnFiber: boolean, resume: (result: WriteResult) => void) {
+    this.write = write
+    this.hasOwnFiber = hasOwnFiber
+    this.resume = resume
+  }
 }
 
 interface LaneOptions {
@@ -123,7 +133,9 @@ const makeLane = Effect.fnUntraced(function* ({
         return Effect.andThen(commit(batch.slice(0, half)), commit(batch.slice(half)))
       }
       if (Exit.isSuccess(exit)) onAnswer()
-      batch.forEach(({ resume }, index) => resume(Exit.map(exit, (accepted) => accepted[index]!)))
+      batch.forEach(({ resume }, index) =>
+        resume(Exit.isSuccess(exit) ? Exit.succeed(exit.value[index]!) : Exit.failCause(exit.cause))
+      )
       return Effect.void
     })
 
@@ -189,7 +201,7 @@ export const makeJournal = Effect.fnUntraced(function* (
   const laneOf = (write: Write): Lane => (failed?.has(write) || "isRepeat" in write ? retries : fresh)
   const submit: Submit = (write, onQueued) =>
     Effect.callback((resume) => {
-      const [pending, lane] = [{ write, resume, hasOwnFiber: true }, laneOf(write)]
+      const [pending, lane] = [new PendingWrite(write, true, resume), laneOf(write)]
       lane.add(pending)
       onQueued?.()
       // A retried write is withdrawn if its caller gives up. Otherwise it could be stored much later, when the outage
@@ -200,14 +212,13 @@ export const makeJournal = Effect.fnUntraced(function* (
     Effect.callback((resume) => {
       const results = Array<WriteResult>(writes.length)
       let left = writes.length
-      const pendingWrites = writes.map((write, index): PendingWrite => ({
-        write,
-        hasOwnFiber: false,
-        resume(result) {
-          results[index] = result
-          if (--left === 0) resume(Effect.succeed(results))
-        }
-      }))
+      const pendingWrites = writes.map(
+        (write, index) =>
+          new PendingWrite(write, false, (result) => {
+            results[index] = result
+            if (--left === 0) resume(Effect.succeed(results))
+          })
+      )
       for (const pending of pendingWrites) laneOf(pending.write).add(pending)
       return Effect.sync(() => retries.remove(pendingWrites))
     }, blockedOnFresh)

@@ -9,7 +9,7 @@ import { debounce, debounceAll } from "./debouncing.ts"
 import { outcomeOf, untilEnded } from "./outcome.ts"
 import { asOneCall, forRun } from "./Recovery.ts"
 import type { Services } from "./services.ts"
-import { createOrFind, createOrFindAll, type Origin, type Traced } from "./starting.ts"
+import { createOrFind, createOrFindAll, type Origin } from "./starting.ts"
 import { StoreTime } from "./StoreTime.ts"
 import { Watchers } from "./Watchers.ts"
 
@@ -30,12 +30,12 @@ export const start = (request: StartRequest, trace: Trace | undefined): Call<Run
 
 /** `start` for many runs. `starts` must not be empty. */
 export const startMany = Effect.fnUntraced(function* (
-  starts: ReadonlyArray<Traced>
+  starts: ReadonlyArray<StartRequest>
 ): Effect.fn.Return<Array<RunRow>, WorkflowError, Services> {
-  yield* forRun(nameOf(starts[0]![0]), syncClock)
-  const plain = (yield* createOrFindAll(starts.filter(([request]) => !request.debounce))).values()
-  const debounced = (yield* debounceAll(starts.filter(([request]) => request.debounce))).values()
-  return starts.map(([request]) => (request.debounce ? debounced : plain).next().value!)
+  yield* forRun(nameOf(starts[0]!), syncClock)
+  const plain = (yield* createOrFindAll(starts.filter((request) => !request.debounce))).values()
+  const debounced = (yield* debounceAll(starts.filter((request) => request.debounce))).values()
+  return starts.map((request) => (request.debounce ? debounced : plain).next().value!)
 })
 
 /** Starts a run, and gives its id with its outcome. */

@@ -18,7 +18,7 @@ import { checkTakesPlace } from "./lines.ts"
 import { untraceable, wasTaken } from "./receipts.ts"
 import { forRun, Recovery } from "./Recovery.ts"
 import type { Services } from "./services.ts"
-import { create, type Origin, toCreateRun, type Traced } from "./starting.ts"
+import { create, type Origin, toCreateRun } from "./starting.ts"
 import { StoreTime } from "./StoreTime.ts"
 
 type Call<A> = Effect.Effect<A, WorkflowError, Services>
@@ -105,11 +105,11 @@ export const debounce = Effect.fnUntraced(function* (
 })
 
 /** `debounce` for many starts. The starts of one id go one after another, so that the last start wins. */
-export const debounceAll = (starts: ReadonlyArray<Traced>): Call<Array<RunRow>> =>
+export const debounceAll = (starts: ReadonlyArray<StartRequest>): Call<Array<RunRow>> =>
   forEachInOrder(
     starts,
-    ([{ id }]) => id,
-    ([request, trace]) => StoreTime.use((time) => debounce(request, { key: time.nextKey(), trace })),
+    ({ id }) => id,
+    (request) => StoreTime.use((time) => debounce(request, { key: time.nextKey() })),
     200
   )
 

@@ -26,7 +26,7 @@ export const successionOf = (
   const forwarding = forwardingOf(unread)
   if (forwarding === undefined) return undefined
   const [key, { endedAt: at, id }, { signals, start }] = [time.nextKey(), ended, forwarding]
-  const created = toCreateRun(fromStoredStart(start, id), { key, trace: undefined, isForSignal: true }, ended, at)
+  const created = toCreateRun(fromStoredStart(start, id), { key, isForSignal: true }, ended, at)
   const keys = signals.map((signal) => keyEntryOf(id, signal, at))
   return {
     successor: { ...created, entries: [...(created.entries ?? []), ...keys] },

@@ -1,6 +1,7 @@
 // Creates runs, for clients and for parents alike.
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import { forEachInOrder } from "../../../internal/forEachInOrder.ts"
 import { clashOf, payloadClash } from "../../contract/requests.ts"
 import { mayKeepKey, repeatedCall, repeating } from "../../decider/restartedJob.ts"
@@ -20,7 +21,7 @@ import type { CreateRun } from "../store/writes.ts"
 import { brieflyFor, storeNow } from "./calls.ts"
 import type { Services } from "./services.ts"
 import { StoreTime } from "./StoreTime.ts"
-import { Journal, type Submit } from "./Journal.ts"
+import { isAccepted, Journal, type Submit } from "./Journal.ts"
 import { checkTakesPlace, inSequence } from "./lines.ts"
 import { LocalWorkers, type Offer } from "./LocalWorkers.ts"
 import { checkRepeat, settle, wasTaken } from "./receipts.ts"
@@ -33,7 +34,8 @@ import { ofLabels } from "../store/entries.ts"
 /** Where a new run comes from. */
 export interface Origin {
   readonly key: string
-  readonly trace: Trace | undefined
+  /** Defaults to the trace in the request. */
+  readonly trace?: Trace | undefined
   readonly parent?: { readonly id: string; readonly token: string; readonly link: Parent }
   /** A signal that is in the run's inbox from the start. */
   readonly signal?: SignalMessage
@@ -52,6 +54,19 @@ const needsSlot = ({ delay, job }: StartRequest): boolean => {
   const { scheduleToClose, scheduleToStart } = job.timeouts
   return !job.limit && !job.atMostOnce && scheduleToStart === undefined && scheduleToClose === undefined
 }
+
+// A write and its run begin as copies of these two, to escape V8's allocation-site pretenuring. Once a collection has found
+// a whole batch alive, an object literal allocates in the old generation, which slows a backlog by a tenth. That never
+// happens to a copy, or to an instance of a class.
+const writeDefaults = { _tag: "CreateRun", claim: null } as const
+const runDefaults = {
+  status: "running",
+  endedAt: null,
+  detail: null,
+  takeovers: 0,
+  failure: null,
+  isOrphaned: false
+} as const
 
 /** The write that creates a run. */
 export const toCreateRun = (request: StartRequest, origin: Origin, replaces: RunRow | null, at: number): CreateRun => {
@@ -78,29 +93,23 @@ export const toCreateRun = (request: StartRequest, origin: Origin, replaces: Run
     ...(trace && { trace })
   }
   return {
-    _tag: "CreateRun",
+    ...writeDefaults,
     run: {
+      ...runDefaults,
       key,
       id,
       workflow,
       job: job !== undefined,
       taskList,
-      status: "running",
       startedAt: at,
       deadline,
-      endedAt: null,
-      detail: null,
-      takeovers: 0,
       priority,
       fairness,
-      failure: null,
-      isOrphaned: false,
       retention: request.retention,
       parent: parent?.link ?? null,
       ...(inOrder && { inLine: toLinePlace(lineOf(inOrder), inOrder.onFailure === "hold", request, at) })
     },
     event: JSON.stringify(event),
-    claim: null,
     wakeAt: at,
     needsSlot: signal === undefined && needsSlot(request),
     replaces: replaces && { key: replaces.key, status: replaces.status, endedAt: replaces.endedAt },
@@ -146,9 +155,9 @@ export const create = Effect.fnUntraced(function* (
     return offer ? submitOffered(submit, created, offer, isRepeat) : submit(isRepeat ? asRepeat(created) : created)
   })
   const stored = forRun(created.run.id, (yield* Recovery).retryBriefly(tryOnce))
-  const isAccepted = yield* offer ? Effect.ensuring(stored, Effect.sync(offer.withdraw)) : stored
-  if (!isAccepted && tries > 1 && !created.receipt) yield* checkRepeat(created.run)
-  return isAccepted
+  const isStored = yield* offer ? Effect.ensuring(stored, Effect.sync(offer.withdraw)) : stored
+  if (!isStored && tries > 1 && !created.receipt) yield* checkRepeat(created.run)
+  return isStored
 })
 
 /** Whether a run was started by this step of this parent. */
@@ -201,36 +210,35 @@ export const createOrFind = Effect.fnUntraced(function* (
   return run
 })
 
-/** A start with the trace of its caller. */
-export type Traced = readonly [StartRequest, Trace | undefined]
-
 /** This many runs go to the journal at a time, so that the writes of live runs go in between. */
 const startsAtOnce = 1000
 
 /** Stores one chunk of `createOrFindAll`. */
 const createPart = Effect.fnUntraced(function* (
-  starts: ReadonlyArray<Traced>
+  starts: ReadonlyArray<StartRequest>
 ): Effect.fn.Return<Array<RunRow>, WorkflowError, Services> {
   const [time, recovery, { submitAll }] = [yield* StoreTime, yield* Recovery, yield* Journal]
   const at = time.now()
-  const writes = inSequence(
-    starts.map(([request, trace]) => toCreateRun(request, { key: time.nextKey(), trace }, null, at))
-  )
+  const writes = inSequence(starts.map((request) => toCreateRun(request, { key: time.nextKey() }, null, at)))
   let tries = 0
   const tried = Effect.suspend(() => submitAll(tries++ > 0 ? writes.map(asRepeat) : writes))
-  const tryOnce = Effect.flatMap(tried, (results) => Effect.all(results))
-  const accepted = yield* forRun(writes[0]!.run.id, recovery.retryBriefly(tryOnce))
+  const tryOnce = Effect.flatMap(tried, (results) => {
+    const failure = results.find(Exit.isFailure)
+    return failure ? Effect.failCause(failure.cause) : Effect.succeed(results)
+  })
+  const results = yield* forRun(writes[0]!.run.id, recovery.retryBriefly(tryOnce))
   const runs = writes.map(({ run }) => run)
   const find = (index: number): Effect.Effect<unknown, WorkflowError, Services> => {
-    const [request, trace] = starts[index]!
-    const found = Effect.map(createOrFind(request, { key: time.nextKey(), trace }), (run) => (runs[index] = run))
+    const found = Effect.map(createOrFind(starts[index]!, { key: time.nextKey() }), (run) => (runs[index] = run))
     return tries > 1 ? Effect.andThen(checkRepeat(runs[index]!), found) : found
   }
-  const refused = accepted.flatMap((isNew, index) => (isNew ? [] : index))
+  const refused = [...results.keys()].filter((index) => !isAccepted(results[index]!))
   yield* forEachInOrder(refused, (index) => runs[index]!.inLine?.line, find, 200)
   return runs
 })
 
 /** `createOrFind` for many runs, which share their commits. */
-export const createOrFindAll = (starts: ReadonlyArray<Traced>): Effect.Effect<Array<RunRow>, WorkflowError, Services> =>
+export const createOrFindAll = (
+  starts: ReadonlyArray<StartRequest>
+): Effect.Effect<Array<RunRow>, WorkflowError, Services> =>
   Effect.map(Effect.forEach(Arr.chunksOf(starts, startsAtOnce), createPart), Arr.flatten)

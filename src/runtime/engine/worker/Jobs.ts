@@ -16,7 +16,7 @@ import type { EventOf } from "../../model/history.ts"
 import type { Report, TaskSpec } from "../../model/messages.ts"
 import { lacksKey } from "../../model/sealed.ts"
 import { reportAttempts } from "../../supervisor/metrics.ts"
-import { Journal, type WriteResult } from "../client/Journal.ts"
+import { isAccepted, Journal, type WriteResult } from "../client/Journal.ts"
 import { Recovery } from "../client/Recovery.ts"
 import { StoreTime } from "../client/StoreTime.ts"
 import { type ClaimedRun, type FirstAttempt, Store, type TaskRow } from "../store/Store.ts"
@@ -213,8 +213,13 @@ export class Jobs {
     const { fibers, journal, time } = this.#parts
     const now = time.now()
     const endings = this.#successes.splice(0).map((success) => this.#toEnding(success, now))
-    return Effect.map(journal.submitAll(endings.map(({ write }) => write)), (results) =>
-      endings.forEach(({ finish }, index) => fibers.fork(finish(results[index]!)))
+    // Only an ending that was not stored has to wait for the store again, so only that one needs a fiber.
+    const finishOne = (result: WriteResult, index: number): Effect.Effect<unknown> => {
+      const finished = endings[index]!.finish(result)
+      return isAccepted(result) ? Effect.exit(finished) : Effect.sync(() => fibers.fork(finished))
+    }
+    return Effect.flatMap(journal.submitAll(endings.map(({ write }) => write)), (results) =>
+      Effect.forEach(results, finishOne, { discard: true })
     )
   }
 

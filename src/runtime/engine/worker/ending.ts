@@ -34,6 +34,7 @@ export const recordEnding = (
         )
   write.ending = toEnding(outcome)
   write.outbox = [...write.outbox, ...notifyParent(run, outcome, at)]
+  if (unread.length === 0) return
   const answers = unread.filter(({ request }) => request).map((request) => ofAnswer(turnedAway(request), at))
   if (answers.length > 0) write.entries = [...(write.entries ?? []), ...answers]
   const succession = successionOf(time, { ...run, status: write.ending.status, endedAt: at }, unread)

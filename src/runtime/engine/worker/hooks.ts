@@ -44,7 +44,7 @@ const startRun = Effect.fnUntraced(function* (
 ): Effect.fn.Return<void, WorkflowError, Services> {
   const [{ number, run }, time] = [ending, yield* StoreTime]
   const request = yield* hook.startFor(toEnded(ending), `${run}-${number}`, hook.taskList)
-  const write = toCreateRun(request, { key: time.nextKey(), trace: undefined }, null, time.now())
+  const write = toCreateRun(request, { key: time.nextKey() }, null, time.now())
   yield* create({ ...write, answers: { run, hook: hook.name, number } })
 })
 
