@@ -55,9 +55,11 @@ const throughput = async (store, empty, full) => {
     verdict("full over empty", rates.full / rates.empty, { atLeast: 0.7 })
   }
   verdict("the worker's peak memory on the full store, in MB", megabytes, { atMost: 300 })
-  const flags = ["--max-semi-space-size=16"]
+  const flags = ["--max-semi-space-size=16", "--no-allocation-site-pretenuring"]
   const capped = await contend("pulse", full, 10_000, { flags })
-  verdict(`the same with ${flags}, at ${capped.throughput.toFixed(0)} workflows/s`, capped.megabytes, { atMost: 300 })
+  verdict(`the same with ${flags.join(" ")}, at ${capped.throughput.toFixed(0)} workflows/s`, capped.megabytes, {
+    atMost: 300
+  })
   const { message } = await child(new URL("support/idle.ts", import.meta.url), [JSON.stringify(full)])
   verdict("an idle worker on the full store, in % of a core", 100 * message, { atMost: 1 })
 }
