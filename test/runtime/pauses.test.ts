@@ -3,7 +3,7 @@ import { Effect, Fiber } from "effect"
 import { Activity, Diagnosis, Runs, Schedules, TaskList, Workflow } from "effect-pulse"
 import { Flow, Step, step, stepHandler } from "../support/flows.ts"
 import { onEveryStore } from "../support/stores.ts"
-import { now, shared, startProcess, startWorker, tags } from "../support/world.ts"
+import { intercept, now, shared, startProcess, startWorker, tags } from "../support/world.ts"
 
 const job = (name, options, takes = 0) => Step.start({ name, takes }, options)
 const [pause, unpause] = [TaskList.pause, TaskList.unpause].map((verb) => verb("default", { activity: "Step" }))
@@ -37,6 +37,30 @@ onEveryStore((test) => {
     expect(started.slice(2).sort()).toEqual(["limited", "once", "pinned", "plain"])
     expect(tags(yield* Runs.history(waiting[1].id))).not.toContain("AttemptHandedOver")
   })
+
+  /** A claim that has taken the work of a slot is answered after a second. */
+  const withLateClaims = (store) =>
+    intercept(store, (call, method) =>
+      method !== "claim"
+        ? call
+        : Effect.tap(call, ({ runs, tasks }) =>
+            tasks.length > 0 || runs.some(({ hasSlot }) => hasSlot) ? Effect.sleep(1000) : Effect.void
+          )
+    )
+  for (const [kind, options] of Object.entries({ job: {}, task: { limit: { concurrency: 2 } } }))
+    test(
+      `starts no ${kind} that was cancelled during a pause, though its claim is answered after that pause`,
+      function* () {
+        const started = []
+        const [cancelled, kept] = [yield* job("cancelled", options), yield* job("kept", options)]
+        yield* startWorker([stepHandler(started)], { pollers: 1 })
+        yield* Effect.delay(Effect.all([pause, Runs.cancel(cancelled.id), unpause]), 100)
+        expect(yield* kept.result).toBe("kept")
+        expect((yield* Effect.flip(cancelled.result)).reason._tag).toBe("Cancelled")
+        expect(started).toEqual(["kept"])
+      },
+      { wrap: withLateClaims }
+    )
 
   test("keeps a pause for workers that start later, and that of a list apart from that of an activity", function* () {
     const started = []

@@ -111,13 +111,17 @@ export class Jobs {
     parts.attempts.runs = this
   }
 
-  /** Receives every run that was claimed in the lease's `term`. A run that is not a new job goes to the cache. */
-  deliver(claimed: ClaimedRun, term: number): void {
+  /**
+   * Receives every run that was claimed in the lease's `term`. A run that is not a new job goes to the cache. A new job
+   * that `wasPaused` during its claim is released, so that the next claim brings its messages.
+   */
+  deliver(claimed: ClaimedRun, term: number, wasPaused: boolean): void {
     const { firstAttempt, hasSlot, run } = claimed
-    if (this.#byKey.has(run.key)) return this.whenOrdinary(run.key, () => this.deliver(claimed, term))
+    if (this.#byKey.has(run.key)) return this.whenOrdinary(run.key, () => this.deliver(claimed, term, wasPaused))
     if (firstAttempt === null || this.#parts.runs.has(run.key)) return this.#parts.runs.deliver(claimed)
     if (run.takeovers > 0) return this.#parts.fibers.fork(this.#reportLoss(claimed, firstAttempt))
     if (!hasSlot) this.#noteReclaimed(run.key)
+    else if (wasPaused) return this.#parts.fibers.fork(Effect.asVoid(this.#parts.storedRun(claimed).release()))
     if (!hasSlot || !this.#isFresh(run.key, firstAttempt) || !this.#start(claimed, term))
       this.#parts.runs.deliver(claimed)
   }

@@ -28,6 +28,9 @@ export class Pauses {
   readonly inner: InnerPauses
   /** Reads the pauses again. Reads go one at a time, so that an older answer never replaces a newer one. */
   readonly read: Effect.Effect<void, StoreError>
+  #reads = 0
+  /** By activity: the number of the latest read that found it paused. */
+  readonly #lastPaused = new Map<string, number>()
 
   constructor({ self: { handles, settings }, store, wakeups }: Effect.Success<typeof needs>) {
     const { taskList } = settings
@@ -43,6 +46,8 @@ export class Pauses {
       if (this.ids.some((id) => !pauses.some((pause) => pause.id === id))) wakeups.poll.now()
       this.ids = pauses.map(({ id }) => id).sort()
       this.activities = handles.activities.filter((name) => pauses.some((pause) => covers(pause, taskList, name)))
+      this.#reads++
+      for (const name of this.activities) this.#lastPaused.set(name, this.#reads)
       const own = this.activities.filter((name) => pauses.some(({ activity }) => activity === name))
       for (const name of own) if (!named.has(name)) named.set(name, Latch.makeUnsafe())
       for (const [name, latch] of named) if (!own.includes(name) && named.delete(name)) latch.openUnsafe()
@@ -52,5 +57,11 @@ export class Pauses {
 
   covers(activity: string): boolean {
     return this.activities.includes(activity)
+  }
+
+  /** Returns a function that says whether an activity has been found paused since this call, even if it no longer is. */
+  sinceNow(): (activity: string) => boolean {
+    const reads = this.#reads
+    return (activity) => (this.#lastPaused.get(activity) ?? 0) > reads
   }
 }

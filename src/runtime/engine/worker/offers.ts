@@ -29,6 +29,7 @@ const offerFor = (parts: Effect.Success<typeof needs>, created: CreateRun): Offe
   const terms = needsSlot ? intake.promise(run) : "withoutSlot"
   if (terms === undefined) return undefined
   const [claim, hasSlot, { term }] = [self.newClaim(), terms === "withSlot", lease]
+  const wasPaused = pauses.sinceNow()
   let isSettled = false
   const withdraw = (): void => {
     if (hasSlot && !isSettled) intake.settle()
@@ -43,7 +44,7 @@ const offerFor = (parts: Effect.Success<typeof needs>, created: CreateRun): Offe
         : [{ number: 1, bytes: message.message.length, signal: message.signal ?? null, message: message.message }]
     const inbox = { read: 0, posted: messages.length, messages }
     const claimed = { run, token: claim.token, events: 1, ...inbox, history: [event], hasSlot, firstAttempt }
-    if (firstAttempt !== null) jobs.deliver(claimed, term)
+    if (firstAttempt !== null) jobs.deliver(claimed, term, wasPaused(run.workflow))
     else if (!runs.has(run.key)) runs.deliver(claimed, event)
   }
   return { write: { ...created, claim, wakeAt: run.startedAt + settings.lease }, take, withdraw }

@@ -56,6 +56,8 @@ export const poll = Effect.gen(function* () {
     maxBytes: Math.min(maxBytesPerClaim, Math.ceil(attempts.bytesLeft / settings.pollers))
   }
   slots.beginClaim()
+  // A claim that a pause overtakes starts nothing, because its work may have been cancelled during that pause.
+  const wasPaused = parts.pauses.sinceNow()
   const ahead = parts.horizon.ahead(time.now())
   let [tries, horizon] = [0, undefined as number | undefined]
   const claimed = yield* recovery.retryForever(
@@ -74,10 +76,10 @@ export const poll = Effect.gen(function* () {
   // Polling on release gets the next claim to the store ahead of the reports, which are then stored while its attempts
   // run.
   if (slots.backlog) slots.wakeOnRelease()
-  for (const task of claimed.tasks) attempts.start(task, term)
+  for (const task of claimed.tasks) attempts.start(wasPaused(task.activity) ? { ...task, cancelled: true } : task, term)
   for (const run of claimed.runs) {
     if (run.events === 1) intake.onTaken(run.run, now)
-    jobs.deliver(run, term)
+    jobs.deliver(run, term, wasPaused(run.run.workflow))
   }
 
   if (slots.backlog && !isFull) slots.wakeWhenFree()
