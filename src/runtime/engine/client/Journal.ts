@@ -133,9 +133,7 @@ const makeLane = Effect.fnUntraced(function* ({
         return Effect.andThen(commit(batch.slice(0, half)), commit(batch.slice(half)))
       }
       if (Exit.isSuccess(exit)) onAnswer()
-      batch.forEach(({ resume }, index) =>
-        resume(Exit.isSuccess(exit) ? Exit.succeed(exit.value[index]!) : Exit.failCause(exit.cause))
-      )
+      batch.forEach(({ resume }, index) => resume(Exit.map(exit, (accepted) => accepted[index]!)))
       return Effect.void
     })
 

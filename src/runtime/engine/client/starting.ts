@@ -1,7 +1,6 @@
 // Creates runs, for clients and for parents alike.
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
 import { forEachInOrder } from "../../../internal/forEachInOrder.ts"
 import { clashOf, payloadClash } from "../../contract/requests.ts"
 import { mayKeepKey, repeatedCall, repeating } from "../../decider/restartedJob.ts"
@@ -21,7 +20,7 @@ import type { CreateRun } from "../store/writes.ts"
 import { brieflyFor, storeNow } from "./calls.ts"
 import type { Services } from "./services.ts"
 import { StoreTime } from "./StoreTime.ts"
-import { isAccepted, Journal, type Submit } from "./Journal.ts"
+import { Journal, type Submit } from "./Journal.ts"
 import { checkTakesPlace, inSequence } from "./lines.ts"
 import { LocalWorkers, type Offer } from "./LocalWorkers.ts"
 import { checkRepeat, settle, wasTaken } from "./receipts.ts"
@@ -222,17 +221,14 @@ const createPart = Effect.fnUntraced(function* (
   const writes = inSequence(starts.map((request) => toCreateRun(request, { key: time.nextKey() }, null, at)))
   let tries = 0
   const tried = Effect.suspend(() => submitAll(tries++ > 0 ? writes.map(asRepeat) : writes))
-  const tryOnce = Effect.flatMap(tried, (results) => {
-    const failure = results.find(Exit.isFailure)
-    return failure ? Effect.failCause(failure.cause) : Effect.succeed(results)
-  })
-  const results = yield* forRun(writes[0]!.run.id, recovery.retryBriefly(tryOnce))
+  const tryOnce = Effect.flatMap(tried, (results) => Effect.all(results))
+  const accepted = yield* forRun(writes[0]!.run.id, recovery.retryBriefly(tryOnce))
   const runs = writes.map(({ run }) => run)
   const find = (index: number): Effect.Effect<unknown, WorkflowError, Services> => {
     const found = Effect.map(createOrFind(starts[index]!, { key: time.nextKey() }), (run) => (runs[index] = run))
     return tries > 1 ? Effect.andThen(checkRepeat(runs[index]!), found) : found
   }
-  const refused = [...results.keys()].filter((index) => !isAccepted(results[index]!))
+  const refused = accepted.flatMap((isNew, index) => (isNew ? [] : index))
   yield* forEachInOrder(refused, (index) => runs[index]!.inLine?.line, find, 200)
   return runs
 })

@@ -64,21 +64,9 @@ const makeQueue = (kind: Queue["kind"], taskList: string, handler: string, prior
   priority
 })
 
-/** The runs of a batch mostly share a queue, and finding its id by its definition takes 2% of the time of a start. */
-let latest = makeQueue("workflow", "", "", 0)
-
 /** The queue of a run. */
-export const queueOfRun = ({
-  job,
-  priority,
-  taskList,
-  workflow
-}: Pick<RunRow, "job" | "taskList" | "workflow" | "priority">): Queue => {
-  const kind = job ? "job" : "workflow"
-  const isSame =
-    latest.kind === kind && latest.taskList === taskList && latest.handler === workflow && latest.priority === priority
-  return isSame ? latest : (latest = makeQueue(kind, taskList, workflow, priority))
-}
+export const queueOfRun = (run: Pick<RunRow, "job" | "taskList" | "workflow" | "priority">): Queue =>
+  makeQueue(run.job ? "job" : "workflow", run.taskList, run.workflow, run.priority)
 
 /** What decides the queue of a task. */
 export type TaskPlacement = Pick<TaskRow, "taskList" | "activity" | "priority" | "pin" | "limit">
